@@ -1,0 +1,35 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from tests.support.kafka import Broker
+from tests.support.programs import REPOSITORY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def bootstrap(tmp_path_factory):
+    """The address of real Apache Kafka."""
+    if address := os.environ.get("KAFKA_BOOTSTRAP"):
+        yield address
+        return
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker.bootstrap
+
+
+@pytest.fixture
+def prefix():
+    return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def traces():
+    """The Online Boutique traces, which are kept outside the repository."""
+    folder = REPOSITORY.parent / "shared" / "data" / "online-boutique"
+    if not folder.is_dir():
+        pytest.skip("the Online Boutique traces are not beside the checkout")
+    return folder

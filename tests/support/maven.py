@@ -1,0 +1,28 @@
+"""Jars from Maven, cached outside the checkout."""
+
+import fcntl
+import hashlib
+import subprocess
+
+from tests.support.programs import CACHE, require
+
+POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>tailwatch</groupId><artifactId>jars</artifactId><version>1</version>
+<dependencies>{}</dependencies></project>"""
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+
+
+def classpath(*coordinates):
+    """A Java class path with these `group:artifact:version` jars and all that they need."""
+    home = CACHE / "jars" / hashlib.sha256(" ".join(coordinates).encode()).hexdigest()[:16]
+    home.mkdir(parents=True, exist_ok=True)
+    with (home / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (home / "lib").exists():
+            (home / "pom.xml").write_text(
+                POM.format("".join(DEPENDENCY.format(*c.split(":")) for c in coordinates))
+            )
+            copy = [require("mvn"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
+            subprocess.run(copy, cwd=home, check=True)
+            (home / "partial").rename(home / "lib")
+    return str(home / "lib" / "*")

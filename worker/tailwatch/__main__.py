@@ -1,0 +1,3 @@
+from tailwatch.cli.main import main
+
+main()

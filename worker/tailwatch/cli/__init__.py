@@ -1,0 +1,1 @@
+"""The command line. Commands import heavy modules only when they run."""

@@ -1,0 +1,48 @@
+"""The `tailwatch` command."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.terminal import err, out, printable
+from tailwatch.errors import TailwatchError
+
+# Each is the function of that name in the module of that name.
+COMMANDS = ("demo", "run", "send", "replay", "tail", "query", "rollup", "export", "accuracy", "check")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        out.print(f"tailwatch {version('tailwatch')}")
+        raise typer.Exit
+
+
+def _about(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Latency events in; t-digests, roll-ups and p99.9 alerts out."""
+
+
+def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    # A traceback's locals could hold secrets.
+    app = typer.Typer(
+        callback=_about, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for name in commands:
+        app.command()(getattr(import_module(f"tailwatch.cli.{name}"), name))
+    return app
+
+
+def main() -> None:
+    # Loading only the command asked for keeps start-up short.
+    asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    try:
+        build_app(asked or COMMANDS)(prog_name="tailwatch")
+    except TailwatchError as error:
+        err.print(f"tailwatch: {printable(str(error))}", soft_wrap=True)
+        sys.exit(1)

@@ -1,0 +1,60 @@
+"""Settings from flags, then TAILWATCH_* variables, then a YAML file."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.v1.utils import deep_update
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+
+S = TypeVar("S", bound=Settings)
+
+
+def load_settings(kind: type[S], path: Path | None, flags: Mapping[str, Any]) -> S:
+    try:
+        variables = EnvSettingsSource(kind, env_prefix="TAILWATCH_", env_nested_delimiter="__")()  # type: ignore[arg-type]
+        return kind.model_validate(deep_update(_read_yaml(path) if path else {}, variables, dict(flags)))
+    except SettingsError as error:
+        raise TailwatchError(
+            f"bad TAILWATCH_ variable: {error}; lists of objects are written as JSON"
+        ) from None
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem, kind) for problem in error.errors())
+        raise TailwatchError(f"bad setting: {problems}") from None
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise TailwatchError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # The error's own text quotes the line, which may hold a secret.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise TailwatchError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise TailwatchError(f"{path} is not UTF-8 or UTF-16 text") from None
+    if not isinstance(content, dict):
+        raise TailwatchError(f"{path} must hold settings as `name: value` lines")
+    return content
+
+
+def _describe(problem: ErrorDetails, kind: type[BaseModel]) -> str:
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(
+        "."
+    )
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        schema = kind.model_json_schema()
+        known = {name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())}
+        typed = str(problem["loc"][-1])
+        close = difflib.get_close_matches(typed, known - {typed}, n=1)
+        message = "unknown key" + (f" (did you mean {close[0]}?)" if close else "")
+    return f"{place}: {message}" if place else message

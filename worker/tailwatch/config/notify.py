@@ -1,0 +1,7 @@
+"""Where alerts are delivered, beyond `alertmanager`."""
+
+from tailwatch.config.section import Section
+
+
+class NotifySettings(Section):
+    pass

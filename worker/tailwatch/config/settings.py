@@ -1,0 +1,160 @@
+"""Every setting, in one model."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic_settings import NoDecode
+
+from tailwatch.config.inputs import InputSettings, RegistrySettings
+from tailwatch.config.kafka import KafkaSettings
+from tailwatch.config.notify import NotifySettings
+from tailwatch.config.objectives import Objective
+from tailwatch.config.section import Section
+from tailwatch.config.topics import Topics
+from tailwatch.config.units import Duration, LatencyMs, PositiveDuration, Span, parse_time_ms
+from tailwatch.digest import Shape
+
+
+def _split_commas(value: object) -> object:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return value
+    return list(
+        dict.fromkeys(part.strip() for item in items for part in str(item).split(",") if part.strip())
+    )
+
+
+TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$", max_length=200)]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+
+
+class Settings(Section):
+    bootstrap: str = "localhost:9092"
+    """Kafka brokers, as HOST:PORT with commas between."""
+    prefix: TopicName = "tailwatch"
+    """Names the output topics, internal topics, groups and transactions."""
+    input_topic: TopicName = "latency-events"
+    """The topic that holds the events."""
+    start: str = "earliest"
+    """Where a new prefix starts reading: earliest, latest or an ISO 8601 time."""
+    role: Literal["all", "ingest", "agent"] = "all"
+    """The part of the pipeline that this process runs."""
+    reader: Literal["batch", "confluent"] = "batch"
+    """How ingest reads: whole record batches, or a message at a time through confluent-kafka."""
+    partitions: int | None = Field(None, ge=1, le=1024)
+    """Partitions of the topics that Tailwatch creates; the most agents that can share the work. 4 when new."""
+    replication: int | None = Field(None, ge=1)
+    """Replicas of the topics that Tailwatch creates. The broker's default when unset."""
+    session_timeout: PositiveDuration = Span(30_000)
+    """How long a silent worker keeps its partitions."""
+    output_format: Literal["avro", "json"] = "avro"
+    """The encoding of the output topics."""
+
+    window: PositiveDuration = Span(10_000)
+    """Length of a tumbling window, in whole seconds."""
+    grace: Duration = Span(5_000)
+    """How far progress must pass a window's end before it closes."""
+    idle_timeout: PositiveDuration = Span(10_000)
+    """How long a caught-up partition must be silent to stop holding windows open."""
+    stall_timeout: PositiveDuration = Span(300_000)
+    """How long a partition that no ingest reports on holds windows open."""
+    rollup: PositiveDuration = Span(3_600_000)
+    """Length of a roll-up, a multiple of the window."""
+    max_future: PositiveDuration = Span(3_600_000)
+    """An event further ahead of the clock than this is dead-lettered."""
+    group_by: Names = ()
+    """Labels that, with the service, name a series."""
+    max_series: int = Field(50_000, ge=1)
+    """Open series in one partition. Further ones fold into an overflow series of their service."""
+
+    digest_scale: Literal["tail", "k0", "k1", "k2", "k3"] = "tail"
+    """The t-digest's scale function."""
+    digest_compression: float = Shape().compression
+    """More gives larger, finer digests."""
+    digest_cells: int = Shape().cells_per_octave
+    """Cells an octave in the value grid; more gives tighter guaranteed bounds."""
+
+    threshold: LatencyMs | None = None
+    """Adds one p99.9 objective on every service, such as 500ms."""
+    lookback: PositiveDuration = Span(300_000)
+    """The longer span that an objective is judged over, unless it sets its own."""
+    min_samples: int = Field(100, ge=1)
+    """Requests that a verdict needs, unless an objective sets its own."""
+    chance: float = Field(1e-5, gt=0, le=1)
+    """Fire only if luck would give so many slow requests at most this often; 1 is the literal rule."""
+    objectives: tuple[Objective, ...] = ()
+    alertmanager: Names = ()
+    """The URL of each Alertmanager replica."""
+    notify: NotifySettings = NotifySettings()
+
+    http: str = "127.0.0.1:8460"
+    """HOST:PORT for the metrics, probes, API and page; port 0 takes a free one."""
+    http_token: SecretStr | None = None
+    """If set, the API and the page ask for it."""
+    log_format: Literal["text", "json"] = "text"
+    """The form of log lines, on standard error."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+
+    input: InputSettings = InputSettings()
+    registry: RegistrySettings = RegistrySettings()
+    kafka: KafkaSettings = KafkaSettings()
+
+    @property
+    def topics(self) -> Topics:
+        prefix = self.prefix
+        return Topics.named(prefix, (self.input_topic,), f"{prefix}.digests", f"{prefix}.rollups")
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.digest_scale, self.digest_compression, self.digest_cells)
+
+    @property
+    def http_address(self) -> tuple[str, int]:
+        host, _, port = self.http.rpartition(":")
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+    @field_validator("http")
+    @classmethod
+    def _check_http(cls, address: str) -> str:
+        match = re.fullmatch(r".*:(\d{1,5})", address)
+        if not match or int(match[1]) > 65535:
+            raise ValueError(f"{address!r} is not HOST:PORT")
+        return address
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _check_start(cls, value: object) -> str:
+        start = str(value)  # YAML reads a bare time as a datetime
+        if start not in ("earliest", "latest"):
+            try:
+                parse_time_ms(start)
+            except ValueError:
+                raise ValueError(f"{start!r} is not earliest, latest or an ISO 8601 time") from None
+        return start
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.window.ms % 1000:
+            raise ValueError(f"window ({self.window}) must be whole seconds")
+        if self.topics.rollups and self.rollup.ms % self.window.ms:
+            raise ValueError(f"rollup ({self.rollup}) must be a multiple of window ({self.window})")
+        if self.session_timeout.ms < 2000:
+            raise ValueError(f"session_timeout ({self.session_timeout}) must be at least 2s")
+        own = {name for name in vars(self.topics).values() if isinstance(name, str)}
+        if looped := own.intersection(self.topics.inputs):
+            raise ValueError(f"{looped.pop()} would be both an input and an output")
+        _ = self.shape  # raises on a bad compression or grid
+        return self
+
+
+class RollupSettings(Settings):
+    """The same job over digest topics: its window is the period, and its prefix the output topic."""
+
+    sources: tuple[TopicName, ...]
+    grace: Duration = Span(300_000)
+
+    @property
+    def topics(self) -> Topics:
+        return Topics.named(self.prefix, self.sources, self.prefix, None)

@@ -1,0 +1,72 @@
+"""Quantities that are written with a unit, and moments in time."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic_settings import NoDecode
+
+_UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1, "us": Decimal("0.001")}
+_TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d)"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A length of time, in whole milliseconds."""
+
+    ms: int
+
+    @property
+    def seconds(self) -> float:
+        return self.ms / 1000
+
+    def __str__(self) -> str:
+        unit = next(unit for unit, size in _UNIT_MS.items() if self.ms % size == 0) if self.ms else "s"
+        return f"{self.ms // _UNIT_MS[unit]}{unit}"
+
+
+def _exact_ms(text: object) -> Decimal:
+    spelled = str(text).strip().lower()
+    if not re.fullmatch(f"(?:{_TERM})+", spelled):
+        raise ValueError(f"{text!r} needs a number and a unit (us, ms, s, m, h or d), such as 500ms or 10s")
+    return sum((Decimal(number) * _UNIT_MS[unit] for number, unit in re.findall(_TERM, spelled)), Decimal())
+
+
+def parse_span(text: object) -> Span:
+    ms = _exact_ms(text)
+    if ms % 1:
+        raise ValueError(f"{text!r} is not a whole number of milliseconds")
+    return Span(int(ms))
+
+
+def parse_latency_ms(text: object) -> float:
+    return float(_exact_ms(text))
+
+
+def _positive(span: Span) -> Span:
+    if not span.ms:
+        raise ValueError("must be longer than zero")
+    return span
+
+
+def parse_time_ms(text: str) -> int:
+    """Epoch milliseconds from ISO 8601. A time with no zone is UTC."""
+    moment = datetime.fromisoformat(text)
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+
+
+def format_time(epoch_ms: int) -> str:
+    moment = _EPOCH + timedelta(milliseconds=epoch_ms)
+    return moment.isoformat(timespec="milliseconds" if epoch_ms % 1000 else "seconds").replace("+00:00", "Z")
+
+
+_SCHEMA = WithJsonSchema({"type": "string", "pattern": f"^({_TERM})+$"})
+Duration = Annotated[Span, NoDecode, PlainValidator(parse_span), PlainSerializer(str), _SCHEMA]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+LatencyMs = Annotated[
+    float, PlainValidator(parse_latency_ms), PlainSerializer(lambda ms: f"{Decimal(repr(ms)):f}ms"), _SCHEMA
+]

@@ -1,0 +1,1 @@
+"""Bytes and files in and out: Avro, JSON, OTLP, the registry, exports."""

@@ -1,0 +1,39 @@
+"""The output records, as dictionaries with the fields of their schemas in schemas/."""
+
+from typing import TypedDict
+
+HEADLINE_QUANTILES = (0.5, 0.9, 0.95, 0.99, 0.999, 0.9999)
+
+
+class CountOver(TypedDict):
+    threshold_ms: float
+    count: int
+
+
+class DigestRecord(TypedDict):
+    id: str
+    origin: str
+    service: str
+    labels: dict[str, str]
+    start: int
+    end: int
+    late: bool
+    count: int
+    sum_ms: float
+    min_ms: float
+    max_ms: float
+    quantiles: dict[str, float]
+    over: list[CountOver]
+    digest: bytes
+
+
+class DeadLetter(TypedDict):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    reason: str
+    detail: str
+    key: bytes | None
+    value: bytes | None
+    truncated: bool

@@ -1,0 +1,1 @@
+"""Watermarks, windows and roll-ups. Pure: no I/O and no clock."""
