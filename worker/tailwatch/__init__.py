@@ -1,1 +1,5 @@
 """Tailwatch. The names in `__all__` are its whole Python API; every submodule is private."""
+
+from tailwatch.digest import InvalidDigest, TDigest
+
+__all__ = ["InvalidDigest", "TDigest"]

@@ -1,0 +1,124 @@
+"""How many digests lie side by side in memory.
+
+Every answer rests on one invariant. The grid and a row's cuts divide the values into cells, each open
+below and closed above, with zero in a cell of its own. All the values of a centroid lie in the cell of
+its mean. The count in each cell is therefore exact, however the digest was merged.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwatch.digest.shape import SCALES, Bools, Cuts, Floats, Ints, Shape
+
+VERSION = 1
+MAX_CENTROIDS = 20_000  # Above the 16,400 cells of the default grid, and under 400 KB in any encoding.
+MAX_COUNT = 1 << 53
+MANTISSA_BITS = 52
+
+Heads = NDArray[np.void]
+HEAD = np.dtype(
+    [
+        ("version", "u1"),
+        ("scale", "u1"),
+        ("grid_bits", "u1"),
+        ("guaranteed", "?"),
+        ("compression", "<f4"),
+        ("count", "<i8"),
+        ("sum", "<f8"),
+        ("min", "<f8"),
+        ("max", "<f8"),
+        ("centroid_count", "<u4"),
+        ("cut_count", "<u4"),
+    ]
+)
+
+
+class InvalidDigest(ValueError):
+    """Bytes that do not hold a consistent digest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """One head and one set of cuts a row, then the rows' centroids end to end, each row's by rising mean."""
+
+    heads: Heads
+    cuts: Sequence[Cuts]
+    means: Floats
+    weights: Ints
+    mixed: Bools  # False where all of a centroid's values equal its mean.
+
+    def __len__(self) -> int:
+        return len(self.heads)
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of centroids in each row."""
+        return self.heads["centroid_count"].astype(np.int64)
+
+
+def new_heads(shape: Shape, cuts: Sequence[Cuts]) -> Heads:
+    """Heads of empty digests, one for each set of cuts."""
+    head = (VERSION, SCALES.index(shape.scale), shape.grid_bits, True, shape.compression, 0, 0, 0, 0, 0, 0)
+    heads = np.array([head], HEAD).repeat(len(cuts))
+    heads["cut_count"] = np.fromiter(map(len, cuts), np.uint32, len(cuts))
+    return heads
+
+
+def shape_of(head: np.void) -> Shape:
+    return Shape(SCALES[head["scale"]], float(head["compression"]), 1 << int(head["grid_bits"]))
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    if len(parts) == 1:
+        return parts[0]
+    return Columns(
+        # np.concatenate spends microseconds an array on matching up the fields.
+        np.frombuffer(b"".join([part.heads.tobytes() for part in parts]), HEAD),
+        list(chain.from_iterable(part.cuts for part in parts)),
+        np.concatenate([part.means for part in parts] or [np.empty(0)]),
+        np.concatenate([part.weights for part in parts] or [np.empty(0, np.int64)]),
+        np.concatenate([part.mixed for part in parts] or [np.empty(0, bool)]),
+    )
+
+
+def take(columns: Columns, rows: Ints) -> Columns:
+    sizes = columns.sizes
+    taken = sizes[rows]
+    shifts = offsets_of(sizes)[:-1][rows] - offsets_of(taken)[:-1]
+    picks = shifts.repeat(taken)
+    picks += np.arange(len(picks))
+    cuts = [columns.cuts[row] for row in rows.tolist()]
+    return Columns(
+        columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
+    )
+
+
+def offsets_of(sizes: NDArray[Any]) -> Ints:
+    """Where each of some consecutive spans starts, and then where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets
+
+
+def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:
+    """Keys that order by row and then by value, as NumPy's complex numbers do: one search covers all rows."""
+    keys = np.empty(values.shape, np.complex128)
+    keys.real, keys.imag = rows, values
+    return keys
+
+
+def cut_keys(heads: Heads, cuts: Sequence[Cuts]) -> NDArray[np.complex128]:
+    rows = np.arange(len(heads)).repeat(heads["cut_count"])
+    return row_keys(rows, np.fromiter(chain.from_iterable(cuts), np.float64, len(rows)))
+
+
+def grid_cells(values: Floats, grid_bits: int | NDArray[Any]) -> Ints:
+    """Number each value's cell. Non-negative floats order as their bits do, and zero comes out as -1."""
+    cells = values.view(np.int64) - 1
+    cells >>= MANTISSA_BITS - grid_bits
+    return cells

@@ -1,0 +1,123 @@
+"""Many digests handled at once, since a NumPy call costs about as much for a thousand series as for one."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tailwatch.digest import batch_format, columns, compress, estimates, row_format
+from tailwatch.digest.columns import Columns
+from tailwatch.digest.shape import Bools, Cuts, Floats, Ints, Shape
+from tailwatch.digest.tdigest import TDigest
+
+
+class Digests(Columns):
+    """An immutable batch of digests, called rows. No row is empty. Quantiles are nearest-rank."""
+
+    @classmethod
+    def from_values(
+        cls, values: Floats, rows: ArrayLike, row_count: int, shape: Shape, cuts: Sequence[Cuts]
+    ) -> Self:
+        """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row."""
+        values, rows = np.asarray(values, np.float64), np.asarray(rows, np.int64)
+        if len(cuts) != row_count or len(rows) != len(values):
+            raise ValueError("each value needs a row, and each row its cuts")
+        return cls._of(compress.from_values(values, rows, shape, list(cuts)))
+
+    @classmethod
+    def merge(
+        cls, parts: Sequence["Digests"], targets: Sequence[ArrayLike], row_count: int, shape: Shape
+    ) -> Self:
+        """Merge row i of parts[p] into row targets[p][i], in one pass whose result ignores the order.
+
+        A merged row keeps the cuts that all its parts have, and the coarsest of their grids and the shape's.
+        """
+        rows = [np.asarray(part_targets, np.int64) for part_targets in targets]
+        if list(map(len, rows)) != list(map(len, parts)):
+            raise ValueError("each row of each part needs a target")
+        all_rows = np.concatenate(rows or [np.empty(0, np.int64)])
+        return cls._of(compress.merge(columns.concatenate(parts), all_rows, row_count, shape))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Digests"]) -> Self:
+        """The rows of all the parts, one after another, unmerged."""
+        return cls._of(columns.concatenate(parts))
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
+        """Read what `to_bytes` wrote. Raises InvalidDigest if it is cut short or of an unknown version."""
+        return cls._of(batch_format.decode(data))
+
+    @classmethod
+    def from_row_bytes(cls, blobs: Sequence[bytes]) -> tuple[Self, dict[int, str]]:
+        """Read untrusted digests, ours or Dunning's: the good ones in order, and each other's fault."""
+        good, faults = row_format.decode(blobs)
+        return cls._of(good), faults
+
+    @classmethod
+    def _of(cls, source: Columns) -> Self:
+        return cls(source.heads, source.cuts, source.means, source.weights, source.mixed)
+
+    @property
+    def count(self) -> Ints:
+        return self.heads["count"]
+
+    @property
+    def sum(self) -> Floats:
+        return self.heads["sum"]
+
+    @property
+    def min(self) -> Floats:
+        return self.heads["min"]
+
+    @property
+    def max(self) -> Floats:
+        return self.heads["max"]
+
+    @property
+    def guaranteed(self) -> Bools:
+        """False for a row with another library's digest in it, whose centroids may span any values."""
+        return self.heads["guaranteed"]
+
+    @property
+    def row_nbytes(self) -> Ints:
+        """For each row, an upper bound on what it adds to `to_bytes`."""
+        return batch_format.row_nbytes(self)
+
+    @property
+    def nbytes(self) -> int:
+        """An upper bound on the length of `to_bytes`."""
+        return int(self.row_nbytes.sum()) or batch_format.PREFIX.size
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The rows with these numbers, in this order, or those that a mask marks."""
+        rows = np.asarray(rows)
+        return self._of(
+            columns.take(self, rows.nonzero()[0] if rows.dtype == bool else rows.astype(np.int64))
+        )
+
+    def digest(self, row: int) -> TDigest:
+        return TDigest._of(self.take([row]))
+
+    def quantiles(self, qs: Sequence[float]) -> Floats:
+        """Estimates, indexed by row and then by quantile."""
+        return estimates.quantiles(self, qs)
+
+    def quantile_bounds(self, q: float) -> tuple[Floats, Floats]:
+        """The least and the greatest that the true quantile can be: min and max where not `guaranteed`."""
+        return estimates.quantile_bounds(self, q)
+
+    def count_above(self, threshold: float | Floats) -> tuple[Ints, Ints]:
+        """At least and at most how many values exceed the threshold. The two are equal at a cut.
+
+        Where a row is not `guaranteed` they are estimates, so that it can still raise an alert.
+        """
+        return estimates.count_above(self, threshold)
+
+    def to_bytes(self) -> bytes:
+        return batch_format.encode(self)
+
+    def row_bytes(self) -> list[bytes]:
+        """Each row as `TDigest.to_bytes` would give it."""
+        return row_format.encode(self)

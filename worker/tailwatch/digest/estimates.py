@@ -1,0 +1,127 @@
+"""Answers from centroids: estimates, and the bounds that the truth must lie within."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, offsets_of, row_keys
+from tailwatch.digest.shape import Floats, Ints, rank
+
+# A centroid is taken to reach at most this many times further on one side of its mean than on the other.
+# Anything more lopsided is a cliff, and interpolating across it would invent values.
+MAX_SKEW = 2
+
+
+def quantiles(columns: Columns, qs: Sequence[float]) -> Floats:
+    counts = columns.heads["count"]
+    ranks = np.array([rank(q, counts) for q in qs], np.int64).reshape(len(qs), len(columns)).T
+    rows = np.arange(len(columns)).repeat(len(qs))
+    return values_at(columns, rows, ranks.ravel()).reshape(ranks.shape)
+
+
+def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
+    """Estimate the value at each rank, counted from 1, of each row."""
+    offsets, before = offsets_of(columns.sizes), offsets_of(columns.weights)
+    positions = before[offsets[rows]] + ranks
+    at = before.searchsorted(positions) - 1
+    low, high = _reach(columns, rows, at, offsets)
+    mean = columns.means[at]
+    side = (2 * (positions - before[at]) - 1) / columns.weights[at] - 1  # From -1 to 1 across the centroid.
+    estimates = np.minimum(np.maximum(mean + side * np.where(side < 0, mean - low, high - mean), low), high)
+    return _exact_at_ends(columns, rows, ranks, estimates)
+
+
+def quantile_bounds(columns: Columns, q: float) -> tuple[Floats, Floats]:
+    """The quantile if every mixed centroid in its cell lay at the bottom of the cell, and if at the top."""
+    heads, rows = columns.heads, np.arange(len(columns))
+    ranks = rank(q, heads["count"])
+    before, pure_before = offsets_of(columns.weights), offsets_of(columns.weights * ~columns.mixed)
+    positions = before[offsets_of(columns.sizes)[:-1]] + ranks
+    bottom, top = _cell_edges(columns, rows, columns.means[before.searchsorted(positions) - 1])
+    first, end = _centroids_between(columns, bottom, top)
+
+    def pure_value(pure_positions: Ints, edge: Floats) -> Floats:
+        inside = (pure_positions > pure_before[first]) & (pure_positions <= pure_before[end])
+        return np.where(
+            inside, columns.means.take(pure_before.searchsorted(pure_positions) - 1, mode="clip"), edge
+        )
+
+    low = pure_value(pure_before[end] - (before[end] - positions), bottom)
+    high = pure_value(pure_before[first] + (positions - before[first]), top)
+    low, high = np.where(heads["guaranteed"], (low, high), (heads["min"], heads["max"]))
+    return _exact_at_ends(columns, rows, ranks, low), _exact_at_ends(columns, rows, ranks, high)
+
+
+def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints]:
+    heads, sizes = columns.heads, columns.sizes
+    thresholds = np.zeros(len(columns)) + threshold
+    if np.isnan(thresholds).any():
+        raise ValueError("a threshold must be a number, not NaN")
+    offsets = offsets_of(sizes)
+    above = np.add.reduceat(columns.weights * (columns.means > thresholds.repeat(sizes)), offsets[:-1])
+    bottom, top = _cell_edges(
+        columns, np.arange(len(columns)), np.clip(thresholds, heads["min"], heads["max"])
+    )
+    in_doubt = (heads["min"] <= thresholds) & (thresholds < top)
+    if not in_doubt.any():
+        return above, above
+    # Only the mixed centroids in the threshold's own cell can have values on both sides of it.
+    first, end = _centroids_between(columns, bottom, top)
+    split = np.clip(_centroids_between(columns, bottom, thresholds)[1], first, end)
+    mixed_before = offsets_of(columns.weights * columns.mixed)
+    at_least = above - in_doubt * (mixed_before[end] - mixed_before[split])
+    at_most = above + in_doubt * (mixed_before[split] - mixed_before[first])
+    return np.maximum(at_least, in_doubt), np.minimum(at_most, heads["count"] - in_doubt)
+
+
+def _reach(columns: Columns, rows: Ints, at: Ints, offsets: Ints) -> tuple[Floats, Floats]:
+    """Estimate the least and the greatest value of some centroids. Neighbours' never overlap."""
+    heads, mean = columns.heads, columns.means[at]
+    low = np.where(at == offsets[rows], heads["min"][rows], _border(columns, np.maximum(at - 1, 0), at))
+    following = np.minimum(at + 1, len(columns.means) - 1)
+    high = np.where(at + 1 == offsets[rows + 1], heads["max"][rows], _border(columns, at, following))
+    bottom, top = _cell_edges(columns, rows, mean)
+    guaranteed = heads["guaranteed"][rows]
+    low, high = np.where(guaranteed, (np.maximum(low, bottom), np.minimum(high, top)), (low, high))
+    with np.errstate(over="ignore"):
+        limit = MAX_SKEW * np.minimum(mean - low, high - mean) * columns.mixed[at]
+        return np.maximum(low, mean - limit), np.minimum(high, mean + limit)
+
+
+def _border(columns: Columns, left: Ints, right: Ints) -> Floats:
+    """Interpolate the value where two centroids meet. A pure one has its value right up to the border."""
+    left_width, right_width = (np.where(columns.mixed[at], columns.weights[at], 1) for at in (left, right))
+    low, high = columns.means[left], columns.means[right]
+    border: Floats = np.minimum(low + (high - low) * (left_width / (left_width + right_width)), high)
+    return border
+
+
+def _cell_edges(columns: Columns, rows: Ints, values: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest value that a row can hold in the same cell as each of these."""
+    heads = columns.heads
+    grid_bits = heads["grid_bits"][rows]
+    cells, shifts = grid_cells(values, grid_bits), MANTISSA_BITS - grid_bits
+    bottom = np.maximum((cells << shifts) + 1, 0).view(np.float64)
+    top = ((cells + 1) << shifts).view(np.float64)
+    if len(cuts := cut_keys(heads, columns.cuts)):
+        at = cuts.searchsorted(row_keys(rows, values))
+        below, above = cuts.take(at - 1, mode="clip"), cuts.take(at, mode="clip")
+        has_below = (below.real == rows) & (below.imag < values)
+        np.maximum(bottom, np.nextafter(below.imag, values), out=bottom, where=has_below)
+        np.minimum(top, above.imag, out=top, where=(above.real == rows) & (above.imag >= values))
+    return np.maximum(bottom, heads["min"][rows]), np.minimum(top, heads["max"][rows])
+
+
+def _centroids_between(columns: Columns, lows: Floats, highs: Floats) -> tuple[Ints, Ints]:
+    """In each row, the first centroid whose mean is at least `low`, and the first above `high`."""
+    rows = np.arange(len(columns))
+    keys = row_keys(rows.repeat(columns.sizes), columns.means)
+    return keys.searchsorted(row_keys(rows, lows)), keys.searchsorted(row_keys(rows, highs), "right")
+
+
+def _exact_at_ends(columns: Columns, rows: Ints, ranks: Ints, values: NDArray[Any]) -> Floats:
+    heads = columns.heads
+    values = np.where(ranks == heads["count"][rows], heads["max"][rows], values)
+    return np.where(ranks == 1, heads["min"][rows], values)

@@ -1,0 +1,170 @@
+"""One digest as bytes: the public form, which docs/library.md lays out. Reading it trusts nothing."""
+
+import struct
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tailwatch.digest import dunning_format
+from tailwatch.digest.columns import (
+    HEAD,
+    MAX_CENTROIDS,
+    MAX_COUNT,
+    VERSION,
+    Columns,
+    InvalidDigest,
+    cut_keys,
+    offsets_of,
+    take,
+)
+from tailwatch.digest.shape import MAX_COMPRESSION, MAX_CUTS, MAX_GRID_BITS, SCALES, Bools, Cuts, Ints
+
+_COUNTS = struct.Struct("<40xII")  # centroid_count and cut_count, which end a head
+_CONTINUATION_BYTES = bytes(range(0x80, 0x100))
+_MAX_VARINT_BYTES = 8
+
+
+def encode(columns: Columns) -> list[bytes]:
+    offsets = offsets_of(columns.sizes)
+    weights, weight_offsets = _encode_varints(columns.weights << 1 | columns.mixed)
+    heads, means = columns.heads.tobytes(), np.asarray(columns.means, "<f8").tobytes()
+    packed_cuts = {cuts: struct.pack(f"<{len(cuts)}d", *cuts) for cuts in set(columns.cuts)}
+    return [
+        b"".join((heads[at : at + HEAD.itemsize], packed_cuts[cuts], means[m0:m1], weights[w0:w1]))
+        for at, cuts, (m0, m1), (w0, w1) in zip(
+            range(0, len(heads), HEAD.itemsize),
+            columns.cuts,
+            pairwise((8 * offsets).tolist()),
+            pairwise(weight_offsets[offsets].tolist()),
+            strict=True,
+        )
+    ]
+
+
+def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
+    """The consistent digests in order, and what is wrong at each other index."""
+    faults: dict[int, str] = {}
+    framed: dict[int, tuple[bytes, Cuts, bytes, bytes]] = {}
+    for index, blob in enumerate(blobs):
+        try:
+            foreign = len(blob) > 0 and blob[0] == 0
+            framed[index] = _split(encode(dunning_format.decode(blob))[0] if foreign else bytes(blob))
+        except InvalidDigest as error:
+            faults[index] = str(error)
+    heads, cuts, means, weights = zip(*framed.values(), strict=True) if framed else ((), (), (), ())
+    tagged = _decode_varints(b"".join(weights))
+    with np.errstate(invalid="ignore", over="ignore"):
+        columns = Columns(
+            np.frombuffer(bytearray().join(heads), HEAD),
+            list(cuts),
+            np.frombuffer(b"".join(means), "<f8") + 0.0,
+            tagged >> 1,
+            (tagged & 1).astype(bool),
+        )
+        columns.heads["min"] += 0.0  # As for the means: -0.0 has no cell.
+        columns.heads["max"] += 0.0
+        checks = _checks(columns)
+    sound = np.logical_and.reduce(list(checks.values()))
+    if sound.all():
+        return columns, faults
+    indexes = list(framed)
+    for row in (~sound).nonzero()[0].tolist():
+        faults[indexes[row]] = next(reason for reason, passed in checks.items() if not passed[row])
+    return take(columns, sound.nonzero()[0]), dict(sorted(faults.items()))
+
+
+def _split(blob: bytes) -> tuple[bytes, Cuts, bytes, bytes]:
+    """A digest's head, cuts, means and weights."""
+    if blob and blob[0] != VERSION:
+        raise InvalidDigest(f"unknown digest version {blob[0]}")
+    if len(blob) < HEAD.itemsize:
+        raise InvalidDigest("digest is truncated")
+    centroid_count, cut_count = _COUNTS.unpack_from(blob)
+    if centroid_count > MAX_CENTROIDS or cut_count > MAX_CUTS:
+        raise InvalidDigest(
+            f"digest is too large: the limit is {MAX_CENTROIDS} centroids and {MAX_CUTS} cuts"
+        )
+    if not centroid_count:
+        raise InvalidDigest("digest is empty")
+    means_at = HEAD.itemsize + 8 * cut_count
+    weights_at = means_at + 8 * centroid_count
+    weights = blob[weights_at:]
+    weight_count = len(weights.translate(None, _CONTINUATION_BYTES))
+    if weight_count < centroid_count:
+        raise InvalidDigest("digest is truncated")
+    if weight_count > centroid_count or weights[-1] >= 0x80:
+        raise InvalidDigest("digest has trailing bytes")
+    cuts = struct.unpack_from(f"<{cut_count}d", blob, HEAD.itemsize)
+    return blob[: HEAD.itemsize], cuts, blob[means_at:weights_at], weights
+
+
+def _checks(columns: Columns) -> dict[str, Bools]:
+    """For each fault, the rows that are free of it. A row is blamed for the first that it has."""
+    heads, means, weights = columns.heads, columns.means, columns.weights
+    count, total, least, greatest = (heads[field] for field in ("count", "sum", "min", "max"))
+    offsets = offsets_of(columns.sizes)
+    firsts, lasts = offsets[:-1], offsets[1:] - 1
+
+    def throughout(passed: Bools) -> Bools:
+        return np.asarray(np.logical_and.reduceat(passed, firsts))
+
+    rising = np.ones(len(means), bool)
+    rising[1:] = means[1:] >= means[:-1]
+    rising[firsts] = True
+    cuts = cut_keys(heads, columns.cuts)
+    bad_cuts = ~np.isfinite(cuts) | (cuts.imag < 0)
+    bad_cuts[1:] |= cuts[1:] <= cuts[:-1]
+    return {
+        "digest has unknown settings": (heads["scale"] < len(SCALES))
+        & (heads["grid_bits"] <= MAX_GRID_BITS)
+        & (heads["guaranteed"].view(np.uint8) <= 1)
+        & (heads["compression"] >= 1)
+        & (heads["compression"] <= MAX_COMPRESSION),
+        "digest holds NaN or infinity": throughout(np.isfinite(means))
+        & np.isfinite([total, least, greatest]).all(axis=0),
+        "digest holds a negative value": throughout(means >= 0) & (least >= 0),
+        "digest's centroids are unsorted": throughout(rising),
+        "digest's cuts are unsorted, negative or not finite": ~np.isin(
+            np.arange(len(heads)), cuts.real[bad_cuts]
+        ),
+        "digest has a centroid outside its min and max": (least <= means[firsts])
+        & (means[lasts] <= greatest),
+        "digest's count is too large": count <= MAX_COUNT,
+        "digest's weights do not add up to its count": throughout(weights > 0)
+        & (np.add.reduceat(weights, firsts) == count)
+        & (np.add.reduceat(weights, firsts, dtype=np.float64) <= 2 * MAX_COUNT),  # Or they wrapped around.
+        "digest's sum does not fit its centroids": np.isclose(
+            total, np.add.reduceat(means * weights, firsts), rtol=1e-3, atol=1e-9
+        )
+        | (greatest * count > 1e308),
+    }
+
+
+def _encode_varints(numbers: Ints) -> tuple[bytes, Ints]:
+    """Unsigned LEB128, and where each number starts."""
+    lengths = np.ones(len(numbers), np.uint8)
+    for bits in range(7, int(numbers.max(initial=0)).bit_length(), 7):
+        lengths += numbers >= 1 << bits
+    offsets = offsets_of(lengths)
+    encoded = np.empty(offsets[-1], np.uint8)
+    at = offsets[:-1]
+    while len(numbers):
+        more = numbers >= 0x80
+        encoded[at] = numbers.astype(np.uint8) | more.view(np.uint8) << 7
+        at, numbers = at[more] + 1, numbers[more] >> 7
+    return encoded.tobytes(), offsets
+
+
+def _decode_varints(data: bytes) -> Ints:
+    """An overlong number comes out as 0, which no weight may be."""
+    encoded = np.frombuffer(data, np.uint8)
+    lasts = (encoded < 0x80).nonzero()[0]
+    lengths = np.diff(lasts, prepend=-1)
+    numbers = encoded[lasts].astype(np.int64)
+    longer = (lengths > 1).nonzero()[0]
+    for back in range(1, _MAX_VARINT_BYTES):
+        numbers[longer] = numbers[longer] << 7 | encoded[lasts[longer] - back] & 0x7F
+        longer = longer[lengths[longer] > back + 1]
+    numbers[longer] = 0
+    return numbers
