@@ -1,0 +1,46 @@
+"""What librdkafka's connection errors mean, and which setting to look at."""
+
+import re
+from collections.abc import Iterable
+
+from confluent_kafka import KafkaError
+
+from tailwatch.config.settings import Settings
+
+# Asking again cannot change these answers. librdkafka tells them apart only in its text.
+_REFUSALS = {
+    "Unsupported SASL mechanism": "does not offer this kafka.sasl_mechanism",
+    "not valid in current SASL state": "expects no SASL login; check kafka.security_protocol",
+    r"SASL authentication error: (?!.*Local: )": "refused the login; check the user name and password, or the token",
+    "certificate verify failed": "has a certificate that is not trusted; check kafka.ca_file and the host name",
+    "alert (bad certificate|certificate|unknown ca)": (
+        "refused the client certificate; check kafka.cert_file and kafka.key_file"
+    ),
+}
+# A broker that is starting or stopping can give these too.
+_SYMPTOMS = {
+    "SSL handshake failed": "did not complete a TLS handshake; check kafka.security_protocol and the port",
+    "Disconnected|Invalid response size": "hung up; check that kafka.security_protocol matches its listener",
+    "Failed to resolve|Connect to .* failed|timed out": "is unreachable; check --bootstrap and that it is running",
+}
+
+
+def is_refusal(error: KafkaError) -> bool:
+    return any(re.search(pattern, error.str()) for pattern in _REFUSALS)
+
+
+def explain(errors: Iterable[KafkaError], settings: Settings) -> str:
+    """One line on the most telling of the errors that a client met while connecting."""
+    kafka = f"Kafka at {settings.bootstrap} ({settings.kafka.security_protocol})"
+    texts = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    for pattern, meaning in (_REFUSALS | _SYMPTOMS).items():
+        for text in texts:
+            if re.search(pattern, text):
+                return f"{kafka} {meaning} ({_gist(text)})"
+    detail = f" ({_gist(texts[-1])})" if texts else ""
+    return f"{kafka} did not answer; check --bootstrap and kafka.security_protocol{detail}"
+
+
+def _gist(text: str) -> str:
+    """Without the connection's name in front and its timings behind."""
+    return re.sub(r"^\S+: | \(after \d+ms in state .*", "", " ".join(text.split()))
