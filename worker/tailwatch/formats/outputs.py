@@ -1,0 +1,143 @@
+"""The output records as bytes: single-object Avro, Avro framed for a registry, or JSON."""
+
+import io
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from typing import Any, Literal, cast
+
+import fastavro
+import orjson
+from fastavro.validation import validate
+
+from tailwatch.config.settings import Settings
+from tailwatch.config.units import format_time, parse_time_ms
+from tailwatch.formats.avro_schemas import SINGLE_OBJECT_MAGIC, load_schema
+from tailwatch.formats.digest_datum import encode_digest
+from tailwatch.formats.registry import Registry
+from tailwatch.slo.records import AlertRecord, alert_from_json, alert_json
+
+SchemaName = Literal["digest", "alert", "dead-letter", "status"]
+
+_FRAME_MAGIC = b"\0"
+_FRAME_BYTES = 5
+# What fastavro raises on bytes that do not fit the schema.
+_DAMAGED = (EOFError, IndexError, OverflowError, MemoryError, UnicodeDecodeError)
+
+
+def digest_json(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:
+    """The one JSON form of a window, a roll-up or a query's answer, on a topic and from `--json`."""
+    document = {"type": kind, **record}
+    document["start"], document["end"] = format_time(record["start"]), format_time(record["end"])
+    if "digest" in record:
+        document["digest"] = _to_base64(record["digest"])
+    return document
+
+
+def dead_letter_json(record: Mapping[str, Any]) -> dict[str, Any]:
+    payload = {name: _to_base64(record[name]) for name in ("key", "value")}
+    return {"type": "dead-letter", **record, "timestamp": format_time(record["timestamp"]), **payload}
+
+
+class OutputWriter:
+    """Encodes records as the settings say. The status topic is internal, and always single-object Avro."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._topics = settings.topics
+        self._as_json = settings.output_format == "json"
+        self._framed = bool(settings.registry.url) and not self._as_json
+        self._headers: dict[tuple[SchemaName, str], bytes] = {}
+
+    def register(self) -> None:
+        """Register the schemas now, if there is a registry, so that `encode` never needs it. Blocks."""
+        topics = self._topics
+        self._header("digest", topics.digests)
+        self._header("dead-letter", topics.dead_letters)
+        self._header("alert", topics.alerts)
+        if topics.rollups:
+            self._header("digest", topics.rollups)
+
+    def encode(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> bytes:
+        if self._as_json and schema_name != "status":
+            return orjson.dumps(self._document(schema_name, topic, record))
+        header = self._header(schema_name, topic)
+        if schema_name == "digest":
+            return encode_digest(header, record)
+        return load_schema(schema_name).encode(record, header)
+
+    def _document(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        if schema_name == "digest":
+            is_window = self._topics.rollups and topic == self._topics.digests
+            return digest_json("window" if is_window else "rollup", record)
+        return alert_json(cast(AlertRecord, record)) if schema_name == "alert" else dead_letter_json(record)
+
+    def _header(self, schema_name: SchemaName, topic: str) -> bytes:
+        if (header := self._headers.get((schema_name, topic))) is None:
+            schema = load_schema(schema_name)
+            header = schema.header
+            if self._framed and schema_name != "status":
+                schema_id = Registry(self._settings.registry).register(f"{topic}-value", schema.text)
+                header = _FRAME_MAGIC + schema_id.to_bytes(_FRAME_BYTES - 1)
+            self._headers[schema_name, topic] = header
+        return header
+
+
+class OutputReader:
+    """Decodes any of the three encodings, whatever this process would write."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._registry = Registry(settings.registry) if settings.registry.url else None
+
+    def decode(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
+        """Raises ValueError on a bad record, and TailwatchError if the registry cannot be asked."""
+        try:
+            if value.startswith(SINGLE_OBJECT_MAGIC):
+                return load_schema(schema_name).decode(value)
+            if value.startswith(_FRAME_MAGIC) and len(value) > _FRAME_BYTES:
+                return self._decode_framed(schema_name, value)
+        except _DAMAGED:
+            raise ValueError(f"the Avro {schema_name} record is cut short or damaged") from None
+        if value.startswith(b"{"):
+            return _decode_json(schema_name, value)
+        raise ValueError(f"the record is neither Avro nor JSON: it starts with {value[:10]!r}")
+
+    def _decode_framed(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
+        if self._registry is None:
+            raise ValueError("the record is framed for a schema registry: set registry.url to read it")
+        written_with = self._registry.schema(int.from_bytes(value[1:_FRAME_BYTES]))
+        datum = io.BytesIO(value[_FRAME_BYTES:])
+        try:
+            record = fastavro.schemaless_reader(datum, written_with, load_schema(schema_name).parsed)
+        except fastavro.read.SchemaResolutionError:
+            raise ValueError(f"the record's schema in the registry is not that of a {schema_name}") from None
+        return cast(dict[str, Any], record)
+
+
+def _decode_json(schema_name: SchemaName, value: bytes) -> dict[str, Any]:
+    schema = load_schema(schema_name)
+    try:
+        record = orjson.loads(value)
+        if schema_name == "alert":
+            record = alert_from_json(record)
+        elif schema_name == "digest":
+            record |= {name: parse_time_ms(record[name]) for name in ("start", "end")}
+            record["digest"] = _from_base64(record["digest"])
+        else:
+            record |= {name: _from_base64(record[name]) for name in ("key", "value")}
+            record["timestamp"] = parse_time_ms(record["timestamp"])
+        record = {name: record[name] for name in schema.definition.fields_dict}
+    except KeyError as error:
+        raise ValueError(f"the JSON {schema_name} record has no {error}") from None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"the JSON {schema_name} record is malformed: {error}") from None
+    if not validate(record, schema.parsed, raise_errors=False):
+        raise ValueError(f"the JSON {schema_name} record has a field of the wrong type")
+    return record
+
+
+def _to_base64(data: bytes | None) -> str | None:
+    return None if data is None else b64encode(data).decode()
+
+
+def _from_base64(text: str | None) -> bytes | None:
+    return None if text is None else b64decode(text, validate=True)
