@@ -4,30 +4,41 @@ import base64
 import socket
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.maven import classpath
 from tests.support.programs import free_port, require, wait_for
 
 JARS = ("org.apache.kafka:kafka_2.13:4.1.1", "org.slf4j:slf4j-simple:1.7.36")
+# Starts sooner and costs less, but would be unfair to a benchmark.
+LIGHT_JVM = ("-Xmx400m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+
+def new_cluster_id():
+    return base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
 
 
 class Broker:
-    """One node that is both broker and controller."""
+    """One node that is both broker and controller. `listeners` maps further listeners' names to addresses."""
 
-    def __init__(self, directory, port=None):
+    def __init__(
+        self, directory, port=None, *, jvm=("-Xmx1g",), properties=(), listeners=(), cluster_id=None
+    ):
         self.directory = directory
         self.port = port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
-        self._java = [require("java"), "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        self.process = None
+        self._java = [require("java"), *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._java += ["-cp", classpath(*JARS)]
-        controller = f"127.0.0.1:{free_port()}"
+        listeners = {"PLAINTEXT": self.bootstrap, "CONTROLLER": f"127.0.0.1:{free_port()}", **dict(listeners)}
         properties = {
             "node.id": 1,
             "process.roles": "broker,controller",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": f"1@{listeners['CONTROLLER']}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
+            "listeners": ",".join(f"{name}://{address}" for name, address in listeners.items()),
             "log.dirs": directory / "data",
+            "log.cleaner.dedupe.buffer.size": 16 << 20,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 4,
@@ -37,25 +48,93 @@ class Broker:
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
+            **dict(properties),
         }
+        directory.mkdir(parents=True, exist_ok=True)
         self._config = directory / "server.properties"
         self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        cluster_id = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        storage = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._config]
-        subprocess.run([*self._java, *storage], check=True, capture_output=True)
+        storage = ["kafka.tools.StorageTool", "format", "-t", cluster_id or new_cluster_id()]
+        subprocess.run([*self._java, *storage, "-c", self._config], check=True, capture_output=True)
 
     def __enter__(self):
+        self.launch()
+        try:
+            self.wait_listening()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def launch(self):
         with (self.directory / "broker.log").open("ab") as log:
             self.process = subprocess.Popen(
                 [*self._java, "kafka.Kafka", self._config], stdout=log, stderr=log
             )
+
+    def wait_listening(self):
         wait_for(self._listening, "Kafka to listen")
+
+    def stop(self):
+        """A controlled shutdown, which first hands over the partitions that this broker leads."""
+        self.process.terminate()
+        self.process.wait(90)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _listening(self):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"Kafka exited; see {self.directory / 'broker.log'}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Cluster:
+    """Light brokers that each hold a replica of every partition. Of three, any one can be down."""
+
+    def __init__(self, directory, size=3, properties=()):
+        controllers = {node: f"127.0.0.1:{free_port()}" for node in range(1, size + 1)}
+        shared = {
+            "controller.quorum.voters": ",".join(f"{node}@{at}" for node, at in controllers.items()),
+            "default.replication.factor": size,
+            "offsets.topic.replication.factor": size,
+            "transaction.state.log.replication.factor": size,
+            "min.insync.replicas": size // 2 + 1,
+            "transaction.state.log.min.isr": size // 2 + 1,
+            **dict(properties),
+        }
+        cluster_id = new_cluster_id()
+
+        def format_node(node):
+            return Broker(
+                directory / f"broker-{node}",
+                jvm=LIGHT_JVM,
+                properties={"node.id": node, **shared},
+                listeners={"CONTROLLER": controllers[node]},
+                cluster_id=cluster_id,
+            )
+
+        classpath(*JARS)
+        with ThreadPoolExecutor() as pool:
+            self.brokers = list(pool.map(format_node, controllers))
+        self.bootstrap = ",".join(broker.bootstrap for broker in self.brokers)
+
+    def __enter__(self):
+        try:
+            for broker in self.brokers:
+                broker.launch()
+            for broker in self.brokers:
+                broker.wait_listening()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-
-    def _listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        for broker in self.brokers:
+            broker.kill()
