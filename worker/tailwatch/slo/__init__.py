@@ -1,0 +1,1 @@
+"""Objectives, error budgets and alert state. Pure: no I/O and no clock."""
