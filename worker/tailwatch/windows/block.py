@@ -1,0 +1,72 @@
+"""The digests of many series over one span of time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tailwatch import stored
+from tailwatch.columns import Ints
+from tailwatch.digest import Digests, Shape
+from tailwatch.series import Series, parse_series_key, series_key
+from tailwatch.slo.evidence import merge_evidence
+
+Evidence = Mapping[Series, Sequence[bytes]]
+# Most evidence is never read, so it is merged only to bound its size.
+_MOST_EVIDENCE_PARTS = 16
+
+
+@dataclass(frozen=True)
+class Block:
+    """A series may have several rows until the block is merged."""
+
+    series: Sequence[Series]
+    digests: Digests
+    first_offsets: Ints  # of the first partial that each row holds; record ids are made from it
+    evidence: Evidence = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def take(self, rows: Ints) -> "Block":
+        series = [self.series[row] for row in rows.tolist()]
+        evidence = {one: self.evidence[one] for one in self.evidence.keys() & series} if self.evidence else {}
+        return Block(series, self.digests.take(rows), self.first_offsets[rows], evidence)
+
+    def to_bytes(self) -> bytes:
+        record = {
+            "series": list(map(series_key, self.series)),
+            "digests": self.digests.to_bytes(),
+            "first_offsets": self.first_offsets.astype("<i8").tobytes(),
+            "evidence": {series_key(one): parts for one, parts in self.evidence.items()},
+        }
+        return stored.store("block", record)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Block":
+        record = stored.load("block", data)
+        return cls(
+            list(map(parse_series_key, record["series"])),
+            Digests.from_bytes(record["digests"]),
+            np.frombuffer(record["first_offsets"], "<i8"),
+            {parse_series_key(key): parts for key, parts in record["evidence"].items()},
+        )
+
+
+def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
+    """One row a series."""
+    row_of: dict[Series, int] = {}
+    targets = [np.array([row_of.setdefault(one, len(row_of)) for one in block.series]) for block in blocks]
+    if len(blocks) == 1 and len(row_of) == len(blocks[0]):
+        return blocks[0]
+    first_offsets = np.full(len(row_of), np.iinfo(np.int64).max)
+    np.minimum.at(first_offsets, np.concatenate(targets), np.concatenate([b.first_offsets for b in blocks]))
+    evidence: dict[Series, list[bytes]] = {}
+    for block in blocks:
+        for one, parts in block.evidence.items():
+            evidence.setdefault(one, []).extend(parts)
+    for gathered in evidence.values():
+        if len(gathered) > _MOST_EVIDENCE_PARTS:
+            gathered[:] = [merge_evidence(gathered)]
+    digests = Digests.merge([block.digests for block in blocks], targets, len(row_of), shape)
+    return Block(list(row_of), digests, first_offsets, evidence)

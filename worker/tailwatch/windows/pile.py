@@ -1,0 +1,58 @@
+"""All that has arrived for one window or roll-up.
+
+Blocks are stacked as they come, and merged only once the newer ones outweigh the oldest. So a commit
+writes what is new, not the whole hour again, and a value passes through few merges.
+"""
+
+from collections.abc import Iterator
+
+from tailwatch.digest import Shape
+from tailwatch.windows.block import Block, merge_blocks
+
+_MOST_LAYERS = 32
+_SMALL_BYTES = 2 << 20
+
+
+class Layer:
+    """A block that, once stored, is held as those bytes alone."""
+
+    def __init__(self, number: int, block: Block, data: bytes | None = None) -> None:
+        self.number = number
+        self.series = block.series
+        self.nbytes = block.digests.nbytes
+        self._content: Block | bytes = data or block
+
+    def block(self) -> Block:
+        return Block.from_bytes(self._content) if isinstance(self._content, bytes) else self._content
+
+    def to_bytes(self) -> bytes:
+        if isinstance(self._content, Block):
+            self._content = self._content.to_bytes()
+        return self._content
+
+
+class Pile:
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._layers: list[Layer] = []
+
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(self._layers)
+
+    def restore(self, number: int, data: bytes) -> None:
+        """Call in order of number."""
+        self._layers.append(Layer(number, Block.from_bytes(data), data))
+
+    def add(self, block: Block) -> None:
+        layers = self._layers
+        layers.append(Layer(layers[-1].number + 1 if layers else 0, block))
+        if sum(layer.nbytes for layer in layers[1:]) > max(layers[0].nbytes, _SMALL_BYTES):
+            self._merge_from(0)
+        elif len(layers) > _MOST_LAYERS:
+            self._merge_from(1 if layers[0].nbytes > _SMALL_BYTES else 0)
+
+    def merged(self, first: int = 0) -> Block:
+        return merge_blocks([layer.block() for layer in self._layers[first:]], self._shape)
+
+    def _merge_from(self, first: int) -> None:
+        self._layers[first:] = [Layer(self._layers[-1].number, self.merged(first))]
