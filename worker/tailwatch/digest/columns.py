@@ -7,6 +7,7 @@ its mean. The count in each cell is therefore exact, however the digest was merg
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -55,10 +56,15 @@ class Columns:
     def __len__(self) -> int:
         return len(self.heads)
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """The number of centroids in each row."""
         return self.heads["centroid_count"].astype(np.int64)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """Each row's first centroid, and then the number of them all."""
+        return offsets_of(self.sizes)
 
 
 def new_heads(shape: Shape, cuts: Sequence[Cuts]) -> Heads:
@@ -87,11 +93,7 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 
 def take(columns: Columns, rows: Ints) -> Columns:
-    sizes = columns.sizes
-    taken = sizes[rows]
-    shifts = offsets_of(sizes)[:-1][rows] - offsets_of(taken)[:-1]
-    picks = shifts.repeat(taken)
-    picks += np.arange(len(picks))
+    picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
     cuts = [columns.cuts[row] for row in rows.tolist()]
     return Columns(
         columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
@@ -103,6 +105,17 @@ def offsets_of(sizes: NDArray[Any]) -> Ints:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=offsets[1:])
     return offsets
+
+
+def spans(offsets: Ints) -> Ints:
+    return offsets[1:] - offsets[:-1]
+
+
+def ranges(starts: Ints | int, sizes: Ints) -> Ints:
+    """`range(start, start + size)` for each pair, end to end."""
+    numbers = (starts - offsets_of(sizes)[:-1]).repeat(sizes)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,48 +12,76 @@ from numpy.typing import NDArray
 from tailwatch.digest.columns import (
     MAX_CENTROIDS,
     Columns,
-    cut_keys,
+    Heads,
+    concatenate,
     grid_cells,
     new_heads,
     offsets_of,
-    row_keys,
+    ranges,
+    spans,
+    take,
 )
 from tailwatch.digest.shape import Bools, Cuts, Floats, Ints, Shape
+from tailwatch.digest.sorting import sort_in_rows
 
-# A value that is repeated over this much of the scale stays apart, and is answered exactly.
-HEAVY_SPAN = 0.5
+# A large merge goes a few rows at a time, so that its working arrays stay in the cache.
+BLOCK_CENTROIDS = 32_768
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
+# Around p99.9, centroids also keep to a grid with this many more bits. No bound relies on that.
+FOCUS = (0.997, 0.9997)
+FOCUS_GRID_BITS = 4
 
 
-def from_values(values: Floats, rows: NDArray[Any], shape: Shape, cuts: Sequence[Cuts]) -> Columns:
+class _Sorted(NamedTuple):
+    """Centroids still to be joined, in order within each row."""
+
+    means: Floats
+    mixed: Bools
+    ranks: Ints  # The weight before each centroid, across all rows, and then the total.
+    offsets: Ints  # The first centroid of each row, and then their number.
+
+
+def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Columns:
     heads = new_heads(shape, cuts)
-    heads["count"] = counts = _rows_filled(np.bincount(rows, minlength=len(heads)), len(heads))
-    offsets = offsets_of(counts)
-    values = values[_order_by_row(rows, len(heads))] if len(heads) > 1 else values.copy()
-    values += 0.0  # Turns -0.0 into 0.0, whose bits are in order.
-    for start, end in pairwise(offsets.tolist()):
-        values[start:end].sort()
-    with np.errstate(over="ignore"):
-        heads["sum"] = np.minimum(np.add.reduceat(values, offsets[:-1]), sys.float_info.max)
+    heads["count"] = _row_sizes(rows, len(heads))
+    offsets = offsets_of(heads["count"])
+    if len(heads) == 1:
+        values = np.abs(values)  # -0.0 has no cell.
+        values.sort()
+    else:
+        _, keys = sort_in_rows(values.view(np.uint64) << 1, rows, len(heads))
+        values = np.right_shift(keys, 1, out=keys).view(np.float64)
+    heads["sum"] = _sums(values, offsets[:-1])
     heads["min"], heads["max"] = values[offsets[:-1]], values[offsets[1:] - 1]
 
     runs = _runs(values, offsets)
-    heads["centroid_count"] = _spans(runs.searchsorted(offsets))
-    distinct = values[runs[:-1]]
-    return _compress(Columns(heads, cuts, distinct, _spans(runs), np.zeros(len(distinct), bool)), shape)
+    distinct = values if len(runs) > len(values) else values[runs[:-1]]
+    fine = _Sorted(distinct, np.zeros(len(distinct), bool), runs, runs.searchsorted(offsets))
+    return _compress(heads, cuts, fine, shape)
 
 
 def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
     """Merge row i of the source into row targets[i]. Any order of the source's rows gives the same bytes."""
-    firsts = offsets_of(_rows_filled(np.bincount(targets, minlength=row_count), row_count))[:-1]
+    if len(source.means) <= BLOCK_CENTROIDS or row_count == 1:
+        return _merge_block(source, targets, row_count, shape)
+    part_offsets, by_target = offsets_of(_row_sizes(targets, row_count)), targets.argsort()
+    blocks = offsets_of(source.sizes[by_target])[part_offsets[:-1]] // BLOCK_CENTROIDS
+    merged = []
+    for first, end in pairwise(_runs(blocks, np.array([0, row_count])).tolist()):
+        parts = by_target[part_offsets[first] : part_offsets[end]]
+        merged.append(_merge_block(take(source, parts), targets[parts] - first, end - first, shape))
+    return concatenate(merged)
+
+
+def _merge_block(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
+    firsts = offsets_of(_row_sizes(targets, row_count))[:-1]
     cuts = _common_cuts(source.cuts, targets, row_count)
     heads = new_heads(shape, cuts)
-    by_sum = source.heads["sum"].argsort()  # Floating-point addition depends on the order.
-    parts = source.heads.take(by_sum[_order_by_row(targets[by_sum], row_count)])
+    # Floating-point addition depends on the order, so the sums are sorted too.
+    parts = source.heads.take(np.lexsort((source.heads["sum"], targets)))
     heads["count"] = np.add.reduceat(parts["count"], firsts)
-    with np.errstate(over="ignore"):
-        heads["sum"] = np.minimum(np.add.reduceat(parts["sum"], firsts), sys.float_info.max)
+    heads["sum"] = _sums(parts["sum"], firsts)
     heads["min"] = np.minimum.reduceat(parts["min"], firsts)
     heads["max"] = np.maximum.reduceat(parts["max"], firsts)
     heads["guaranteed"] = np.logical_and.reduceat(parts["guaranteed"], firsts)
@@ -61,72 +89,90 @@ def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Colum
     heads["grid_bits"] = np.minimum(np.minimum.reduceat(parts["grid_bits"], firsts), shape.grid_bits)
     offsets = offsets_of(np.add.reduceat(parts["centroid_count"], firsts, dtype=np.int64))
 
-    # The sign bit is free, which leaves room to tell a mixed centroid from a pure one of the same mean.
+    # Dropping the sign leaves a bit to tell a mixed centroid from a pure one of the same mean.
     keys = source.means.view(np.uint64) << 1
     keys |= source.mixed
-    order = keys.argsort()
-    if row_count > 1:
-        order = order[_order_by_row(_narrow(targets, row_count).repeat(source.sizes)[order], row_count)]
-    runs = _runs(keys[order], offsets)
-    heads["centroid_count"] = _spans(runs.searchsorted(offsets))
-    weights = _spans(offsets_of(source.weights[order])[runs])
-    picks = order[runs[:-1]]
-    return _compress(Columns(heads, cuts, source.means[picks], weights, source.mixed[picks]), shape)
+    order, keys = sort_in_rows(keys, targets.repeat(source.sizes), row_count)
+    runs = _runs(keys, offsets)
+    keys, ranks = keys[runs[:-1]], offsets_of(source.weights[order])[runs]
+    fine = _Sorted((keys >> 1).view(np.float64), (keys & 1).astype(bool), ranks, runs.searchsorted(offsets))
+    return _compress(heads, cuts, fine, shape)
 
 
-def _compress(fine: Columns, shape: Shape) -> Columns:
-    """Join neighbouring centroids. Takes over the heads of `fine`."""
-    sizes = fine.sizes
-    if sizes.max(initial=0) <= UNCOMPRESSED_SIZE * shape.compression:
-        return fine
-    offsets, ranks = offsets_of(sizes), offsets_of(fine.weights)
-    edges = _centroid_edges(fine, shape, offsets, ranks).nonzero()[0]
-    firsts, lasts = edges[:-1], edges[1:] - 1
-    weights = _spans(ranks[edges])
-    with np.errstate(over="ignore"):
-        means = np.add.reduceat(fine.means * fine.weights, firsts) / weights
-    # Rounding must not carry a mean out of its cell, nor move a pure centroid at all.
-    means = np.minimum(np.maximum(means, fine.means[firsts]), fine.means[lasts])
-    fine.heads["centroid_count"] = sizes = _spans(edges.searchsorted(offsets))
-    coarse = Columns(fine.heads, fine.cuts, means, weights, (firsts != lasts) | fine.mixed[firsts])
+def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape) -> Columns:
+    sizes = spans(fine.offsets)
+    small = sizes <= UNCOMPRESSED_SIZE * shape.compression
+    if not small.all():
+        large = (~small).nonzero()[0]
+        edges = np.append(small.repeat(sizes), True)
+        edges[fine.offsets] = True
+        _mark_scale(edges, fine, large, shape)
+        _mark_grid(edges, fine, heads["grid_bits"])
+        _mark_focus(edges, fine, large, heads["grid_bits"][large])
+        _mark_cuts(edges, fine, large, cuts)
+        fine = _join(fine, edges.nonzero()[0])
+        sizes = spans(fine.offsets)
 
     oversized = sizes > MAX_CENTROIDS
     if not oversized.any():
-        return coarse
-    grid_bits = coarse.heads["grid_bits"]
-    if grid_bits[oversized].any():
-        grid_bits[oversized & (grid_bits > 0)] -= 1
-        return _compress(coarse, shape)
-    return _compress(coarse, replace(shape, compression=shape.compression / 2))
+        heads["centroid_count"] = sizes
+        return Columns(heads, cuts, fine.means, spans(fine.ranks), fine.mixed)
+    if (coarsened := oversized & (heads["grid_bits"] > 0)).any():
+        heads["grid_bits"][coarsened] -= 1
+        return _compress(heads, cuts, fine, shape)
+    return _compress(heads, cuts, fine, replace(shape, compression=shape.compression / 2))
 
 
-def _centroid_edges(fine: Columns, shape: Shape, offsets: Ints, ranks: Ints) -> Bools:
-    """Whether a new centroid starts at each of the given ones, and True for the end."""
-    sizes = _spans(offsets)
-    edges = np.ones(len(fine.means) + 1, bool)
-    between = edges[1:-1]
+def _mark_scale(edges: Bools, fine: _Sorted, rows: Ints, shape: Shape) -> None:
+    """Start a centroid at each unit of the scale, and set apart any one value that fills half a unit."""
+    row_ranks = fine.ranks[fine.offsets]
+    counts = spans(row_ranks)[rows].astype(np.float64)
+    steps = np.ceil(2 * shape.k_range(counts)).astype(np.int64) + 1
+    halves, counts = ranges(0, steps), counts.repeat(steps)
+    below = shape.q_at(halves * 0.5, counts) * counts
+    row_starts = row_ranks[rows].repeat(steps)
+    at = fine.ranks.searchsorted(row_starts + np.minimum(below, counts - 1).astype(np.int64), "right") - 1
+    before, after = fine.ranks[at] - row_starts, fine.ranks[at + 1] - row_starts
 
-    counts = _each(fine.heads["count"].astype(np.float64), sizes)
-    k_after = shape.k((_each(ranks[offsets[1:]], sizes) - ranks[1:]) / counts, counts)
-    k_span = k_after.copy()
-    k_span[1:] -= k_after[:-1]
-    k_span[offsets[:-1]] = k_after[offsets[:-1]]
-    heavy = (k_span >= HEAVY_SPAN) & ~fine.mixed
-    k_span *= 0.5
-    k_after -= k_span
-    units = np.floor(k_after, out=k_after)
-    np.not_equal(units[1:], units[:-1], out=between)
-    between |= heavy[1:]
-    between |= heavy[:-1]
+    edges[(at + (before + after < 2 * below))[halves & 1 == 0]] = True
+    half_unit = np.append(below[1:] - below[:-1], 0)
+    heavy = at[(after - before >= half_unit) & ~fine.mixed[at]]
+    edges[heavy] = edges[heavy + 1] = True
 
-    cells = grid_cells(fine.means, _each(fine.heads["grid_bits"], sizes))
-    between |= cells[1:] != cells[:-1]
-    if fine.heads["cut_count"].any():
-        keys = row_keys(_each(np.arange(len(fine)), sizes), fine.means)
-        edges[keys.searchsorted(cut_keys(fine.heads, fine.cuts), "right")] = True
-    edges[offsets] = True
-    edges[:-1] |= (sizes <= UNCOMPRESSED_SIZE * shape.compression).repeat(sizes)
-    return edges
+
+def _mark_grid(edges: Bools, fine: _Sorted, grid_bits: NDArray[np.uint8]) -> None:
+    uniform = grid_bits.min() == grid_bits.max()
+    cells = grid_cells(fine.means, int(grid_bits[0]) if uniform else grid_bits.repeat(spans(fine.offsets)))
+    edges[1:-1] |= cells[1:] != cells[:-1]
+
+
+def _mark_focus(edges: Bools, fine: _Sorted, rows: Ints, grid_bits: NDArray[np.uint8]) -> None:
+    """The scale narrows centroids in rank, which leaves them wide where values thin out before a cliff."""
+    row_ranks = fine.ranks[fine.offsets]
+    focus = row_ranks[rows] + np.multiply.outer(FOCUS, spans(row_ranks)[rows]).astype(np.int64)
+    starts, ends = fine.ranks.searchsorted(focus, "right") - 1
+    at = ranges(starts, ends - starts)
+    bits = (grid_bits + FOCUS_GRID_BITS).repeat(ends - starts)
+    edges[at + 1] |= grid_cells(fine.means[at], bits) != grid_cells(fine.means[at + 1], bits)
+
+
+def _mark_cuts(edges: Bools, fine: _Sorted, rows: Ints, cuts: Sequence[Cuts]) -> None:
+    starts, ends = fine.offsets[rows].tolist(), fine.offsets[rows + 1].tolist()
+    for row, start, end in zip(rows.tolist(), starts, ends, strict=True):
+        for cut in cuts[row]:
+            edges[start + fine.means[start:end].searchsorted(cut, "right")] = True
+
+
+def _join(fine: _Sorted, edges: Ints) -> _Sorted:
+    firsts, lasts, ranks = edges[:-1], edges[1:] - 1, fine.ranks[edges]
+    with np.errstate(over="ignore"):
+        unweighted = fine.ranks[-1] == len(fine.means)
+        sums = np.add.reduceat(fine.means if unweighted else fine.means * spans(fine.ranks), firsts)
+    # Six digits are ample for the mean of several values, and are stored in half the space.
+    means = (((sums / spans(ranks)).view(np.int64) + (1 << 31)) >> 32 << 32).view(np.float64)
+    # Rounding must not carry a mean out of its cell, nor move a pure centroid at all.
+    clamped = np.minimum(np.maximum(means, fine.means[firsts]), fine.means[lasts])
+    return _Sorted(clamped, (firsts != lasts) | fine.mixed[firsts], ranks, edges.searchsorted(fine.offsets))
 
 
 def _common_cuts(cuts: Sequence[Cuts], targets: Ints, row_count: int) -> list[Cuts]:
@@ -139,10 +185,11 @@ def _common_cuts(cuts: Sequence[Cuts], targets: Ints, row_count: int) -> list[Cu
     return [common[row] for row in range(row_count)]
 
 
-def _rows_filled(counts: Ints, row_count: int) -> Ints:
-    if len(counts) != row_count or not counts.all():
+def _row_sizes(rows: Ints, row_count: int) -> Ints:
+    sizes = np.bincount(rows, minlength=row_count)
+    if len(sizes) != row_count or not sizes.all():
         raise ValueError(f"each of the {row_count} rows, and no other, must be given something")
-    return counts
+    return sizes
 
 
 def _runs(keys: NDArray[Any], offsets: Ints) -> Ints:
@@ -153,19 +200,8 @@ def _runs(keys: NDArray[Any], offsets: Ints) -> Ints:
     return starts.nonzero()[0]
 
 
-def _order_by_row(rows: NDArray[Any], row_count: int) -> Ints:
-    return _narrow(rows, row_count).argsort(kind="stable")
-
-
-def _narrow(rows: NDArray[Any], row_count: int) -> NDArray[Any]:
-    """NumPy's stable sort is a radix sort on integers of up to 16 bits."""
-    return rows.astype(np.min_scalar_type(row_count), copy=False)
-
-
-def _spans(offsets: Ints) -> Ints:
-    return offsets[1:] - offsets[:-1]
-
-
-def _each(row_values: NDArray[Any], sizes: Ints) -> NDArray[Any]:
-    """A value for each centroid from one for each row. A lone row's is left to broadcasting."""
-    return row_values if len(sizes) == 1 else row_values.repeat(sizes)
+def _sums(values: Floats, firsts: Ints) -> Floats:
+    """A sum that overflows stops at the largest float, since JSON has no infinity."""
+    with np.errstate(over="ignore"):
+        sums: Floats = np.minimum(np.add.reduceat(values, firsts), sys.float_info.max)
+    return sums

@@ -34,10 +34,12 @@ def decode(blob: bytes) -> Columns:
         weights, means = pairs.astype(np.float64).reshape(size, 2).T
         if not ((weights >= 1) & (weights == np.floor(weights))).all() or weights.sum() > MAX_COUNT:
             raise InvalidDigest("digest's weights are not whole numbers that add up to a count")
+        if not (means >= 0).all():
+            raise InvalidDigest("digest holds NaN or a negative value")
         # The small form rounds means, but not min and max, to single precision.
         inside = np.clip(means, least, greatest)
         means = np.where(np.isclose(means, inside, rtol=1e-6, atol=0), inside, means)
         heads = new_heads(_SHAPE, [()])
         heads["count"], heads["sum"] = weights.sum(), means @ weights
     heads["min"], heads["max"], heads["centroid_count"], heads["guaranteed"] = least, greatest, size, False
-    return Columns(heads, [()], means, weights.astype(np.int64), weights > 1)
+    return Columns(heads, [()], np.abs(means), weights.astype(np.int64), weights > 1)

@@ -23,7 +23,7 @@ def quantiles(columns: Columns, qs: Sequence[float]) -> Floats:
 
 def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
     """Estimate the value at each rank, counted from 1, of each row."""
-    offsets, before = offsets_of(columns.sizes), offsets_of(columns.weights)
+    offsets, before = columns.offsets, offsets_of(columns.weights)
     positions = before[offsets[rows]] + ranks
     at = before.searchsorted(positions) - 1
     low, high = _reach(columns, rows, at, offsets)
@@ -38,7 +38,7 @@ def quantile_bounds(columns: Columns, q: float) -> tuple[Floats, Floats]:
     heads, rows = columns.heads, np.arange(len(columns))
     ranks = rank(q, heads["count"])
     before, pure_before = offsets_of(columns.weights), offsets_of(columns.weights * ~columns.mixed)
-    positions = before[offsets_of(columns.sizes)[:-1]] + ranks
+    positions = before[columns.offsets[:-1]] + ranks
     bottom, top = _cell_edges(columns, rows, columns.means[before.searchsorted(positions) - 1])
     first, end = _centroids_between(columns, bottom, top)
 
@@ -59,7 +59,7 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     thresholds = np.zeros(len(columns)) + threshold
     if np.isnan(thresholds).any():
         raise ValueError("a threshold must be a number, not NaN")
-    offsets = offsets_of(sizes)
+    offsets = columns.offsets
     above = np.add.reduceat(columns.weights * (columns.means > thresholds.repeat(sizes)), offsets[:-1])
     bottom, top = _cell_edges(
         columns, np.arange(len(columns)), np.clip(thresholds, heads["min"], heads["max"])

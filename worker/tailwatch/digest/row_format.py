@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,21 +22,37 @@ from tailwatch.digest.columns import (
 from tailwatch.digest.shape import MAX_COMPRESSION, MAX_CUTS, MAX_GRID_BITS, SCALES, Bools, Cuts, Ints
 
 _COUNTS = struct.Struct("<40xII")  # centroid_count and cut_count, which end a head
-_CONTINUATION_BYTES = bytes(range(0x80, 0x100))
+_TOP_BIT_SET = bytes(range(0x80, 0x100))
 _MAX_VARINT_BYTES = 8
+_HAS_LOW_WORD = np.uint32(1 << 31)  # In place of the sign, in a mean's high word.
+
+
+class _Sections(NamedTuple):
+    head: bytes
+    cuts: Cuts
+    high_words: bytes
+    low_words: bytes
+    weights: bytes
 
 
 def encode(columns: Columns) -> list[bytes]:
-    offsets = offsets_of(columns.sizes)
+    low, high = np.ascontiguousarray(columns.means, "<f8").view("<u4").reshape(-1, 2).T
+    has_low = low != 0
+    high_words, low_words = (high | has_low * _HAS_LOW_WORD).astype("<u4").tobytes(), low[has_low].tobytes()
     weights, weight_offsets = _encode_varints(columns.weights << 1 | columns.mixed)
-    heads, means = columns.heads.tobytes(), np.asarray(columns.means, "<f8").tobytes()
+    heads, offsets = columns.heads.tobytes(), columns.offsets
     packed_cuts = {cuts: struct.pack(f"<{len(cuts)}d", *cuts) for cuts in set(columns.cuts)}
     return [
-        b"".join((heads[at : at + HEAD.itemsize], packed_cuts[cuts], means[m0:m1], weights[w0:w1]))
-        for at, cuts, (m0, m1), (w0, w1) in zip(
+        heads[at : at + HEAD.itemsize]
+        + packed_cuts[cuts]
+        + high_words[high_start:high_end]
+        + low_words[low_start:low_end]
+        + weights[weight_start:weight_end]
+        for at, cuts, (high_start, high_end), (low_start, low_end), (weight_start, weight_end) in zip(
             range(0, len(heads), HEAD.itemsize),
             columns.cuts,
-            pairwise((8 * offsets).tolist()),
+            pairwise((4 * offsets).tolist()),
+            pairwise((4 * offsets_of(has_low)[offsets]).tolist()),
             pairwise(weight_offsets[offsets].tolist()),
             strict=True,
         )
@@ -45,25 +62,15 @@ def encode(columns: Columns) -> list[bytes]:
 def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
     """The consistent digests in order, and what is wrong at each other index."""
     faults: dict[int, str] = {}
-    framed: dict[int, tuple[bytes, Cuts, bytes, bytes]] = {}
+    framed: dict[int, _Sections] = {}
     for index, blob in enumerate(blobs):
         try:
             foreign = len(blob) > 0 and blob[0] == 0
             framed[index] = _split(encode(dunning_format.decode(blob))[0] if foreign else bytes(blob))
         except InvalidDigest as error:
             faults[index] = str(error)
-    heads, cuts, means, weights = zip(*framed.values(), strict=True) if framed else ((), (), (), ())
-    tagged = _decode_varints(b"".join(weights))
     with np.errstate(invalid="ignore", over="ignore"):
-        columns = Columns(
-            np.frombuffer(bytearray().join(heads), HEAD),
-            list(cuts),
-            np.frombuffer(b"".join(means), "<f8") + 0.0,
-            tagged >> 1,
-            (tagged & 1).astype(bool),
-        )
-        columns.heads["min"] += 0.0  # As for the means: -0.0 has no cell.
-        columns.heads["max"] += 0.0
+        columns = _assemble(list(framed.values()))
         checks = _checks(columns)
     sound = np.logical_and.reduce(list(checks.values()))
     if sound.all():
@@ -74,8 +81,7 @@ def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
     return take(columns, sound.nonzero()[0]), dict(sorted(faults.items()))
 
 
-def _split(blob: bytes) -> tuple[bytes, Cuts, bytes, bytes]:
-    """A digest's head, cuts, means and weights."""
+def _split(blob: bytes) -> _Sections:
     if blob and blob[0] != VERSION:
         raise InvalidDigest(f"unknown digest version {blob[0]}")
     if len(blob) < HEAD.itemsize:
@@ -87,23 +93,37 @@ def _split(blob: bytes) -> tuple[bytes, Cuts, bytes, bytes]:
         )
     if not centroid_count:
         raise InvalidDigest("digest is empty")
-    means_at = HEAD.itemsize + 8 * cut_count
-    weights_at = means_at + 8 * centroid_count
+    high_at = HEAD.itemsize + 8 * cut_count
+    low_at = high_at + 4 * centroid_count
+    without_low_word = len(blob[high_at + 3 : low_at : 4].translate(None, _TOP_BIT_SET))
+    weights_at = low_at + 4 * (centroid_count - without_low_word)
     weights = blob[weights_at:]
-    weight_count = len(weights.translate(None, _CONTINUATION_BYTES))
+    weight_count = len(weights.translate(None, _TOP_BIT_SET))
     if weight_count < centroid_count:
         raise InvalidDigest("digest is truncated")
     if weight_count > centroid_count or weights[-1] >= 0x80:
         raise InvalidDigest("digest has trailing bytes")
     cuts = struct.unpack_from(f"<{cut_count}d", blob, HEAD.itemsize)
-    return blob[: HEAD.itemsize], cuts, blob[means_at:weights_at], weights
+    return _Sections(blob[: HEAD.itemsize], cuts, blob[high_at:low_at], blob[low_at:weights_at], weights)
+
+
+def _assemble(rows: list[_Sections]) -> Columns:
+    heads = np.frombuffer(bytearray().join([row.head for row in rows]), HEAD)
+    heads["min"] += 0.0  # -0.0 has no cell.
+    heads["max"] += 0.0
+    high = np.frombuffer(b"".join([row.high_words for row in rows]), "<u4")
+    bits = (high & ~_HAS_LOW_WORD).astype(np.uint64) << 32
+    bits[high >= _HAS_LOW_WORD] |= np.frombuffer(b"".join([row.low_words for row in rows]), "<u4")
+    tagged = _decode_varints(b"".join([row.weights for row in rows]))
+    cuts = [row.cuts for row in rows]
+    return Columns(heads, cuts, bits.view(np.float64), tagged >> 1, (tagged & 1).astype(bool))
 
 
 def _checks(columns: Columns) -> dict[str, Bools]:
     """For each fault, the rows that are free of it. A row is blamed for the first that it has."""
     heads, means, weights = columns.heads, columns.means, columns.weights
     count, total, least, greatest = (heads[field] for field in ("count", "sum", "min", "max"))
-    offsets = offsets_of(columns.sizes)
+    offsets = columns.offsets
     firsts, lasts = offsets[:-1], offsets[1:] - 1
 
     def throughout(passed: Bools) -> Bools:
@@ -123,7 +143,7 @@ def _checks(columns: Columns) -> dict[str, Bools]:
         & (heads["compression"] <= MAX_COMPRESSION),
         "digest holds NaN or infinity": throughout(np.isfinite(means))
         & np.isfinite([total, least, greatest]).all(axis=0),
-        "digest holds a negative value": throughout(means >= 0) & (least >= 0),
+        "digest holds a negative value": least >= 0,
         "digest's centroids are unsorted": throughout(rising),
         "digest's cuts are unsorted, negative or not finite": ~np.isin(
             np.arange(len(heads)), cuts.real[bad_cuts]

@@ -21,6 +21,7 @@ SCALES = ("tail", "k0", "k1", "k2", "k3")  # Stored by position: only ever appen
 MAX_COMPRESSION = 1000
 MAX_GRID_BITS = 10
 MAX_CUTS = 1000
+_TAIL_FLOOR = 1e-6  # The tail scale stops narrowing here, which bounds its size.
 
 
 @dataclass(frozen=True)
@@ -47,26 +48,32 @@ class Shape:
         """How many leading bits of a value's mantissa name its cell."""
         return int(self.cells_per_octave).bit_length() - 1
 
-    def k(self, share_above: Floats, count: Floats) -> Floats:
-        """The scale function at q = 1 - share_above, where 0 is q = 0. A centroid spans about one unit."""
+    def k_range(self, count: Floats) -> Floats:
+        """How many units of the scale function lie between the first and the last of `count` values."""
         if self.scale == "tail":
-            # Independent of the count, so a host's digest is already as fine as any merge of it needs.
-            k = share_above + 1e-6
-            np.log(k, out=k)
-            k *= -self.compression
-            return k
+            return -self.compression * np.log(0.5 / count + _TAIL_FLOOR)
+        if self.scale in ("k0", "k1"):
+            return np.full(len(count), self.compression / 2)
+        return 2 * np.log(2 * count) / self._steepness(count)
+
+    def q_at(self, k: Floats, count: Floats) -> Floats:
+        """The inverse of the scale function, with k = 0 at the first value. A centroid spans one unit."""
+        if self.scale == "tail":
+            # k = -c ln(1 + floor - q) ignores the count, so a host's digest is as fine as any merge needs.
+            return -np.expm1(k * (-1 / self.compression))
         if self.scale == "k0":
-            return self.compression / 2 * (1 - share_above)
+            return k * (2 / self.compression)
         if self.scale == "k1":
-            return self.compression / (2 * math.pi) * np.arccos(2 * share_above - 1)
-        # k2 and k3 are infinite at both ends, so stop well inside the first and the last value.
-        margin = 0.01 / count
-        below, above = np.maximum(1 - share_above, margin), np.maximum(share_above, margin)
-        growth = 4 * np.log(np.maximum(count / self.compression, 1))
+            return np.sin(k * (math.pi / self.compression)) ** 2
+        odds = np.exp(k * self._steepness(count)) / (2 * count)
         if self.scale == "k2":
-            return self.compression / (growth + 24) * np.log(below / above / margin)
-        folded = np.where(below <= 0.5, below, 0.25 / above)
-        return self.compression / (growth + 21) * np.log(folded / margin)
+            return odds / (1 + odds)
+        return np.where(odds <= 1, odds / 2, 1 - 0.5 / odds)
+
+    def _steepness(self, count: Floats) -> Floats:
+        """Dunning's normalizer for k2 and k3, which keeps their size all but independent of the count."""
+        growth = 4 * np.log(np.maximum(count / self.compression, 1))
+        return (growth + (24 if self.scale == "k2" else 21)) / self.compression
 
 
 def as_cuts(thresholds: Iterable[float]) -> Cuts:

@@ -78,7 +78,7 @@ class TDigest:
         elif len(array) + len(self._buffer) < _BUFFERED_VALUES // 8:
             self._buffer += array.tolist()
         elif len(array):
-            self._absorb([self._summary_of(array)])
+            self._add_array(array)
 
     def merge(self, *others: "TDigest") -> Self:
         """Add in other digests, whatever their settings, and return this one.
@@ -176,11 +176,15 @@ class TDigest:
     def _settled(self) -> Columns | None:
         if self._buffer:
             values, self._buffer = np.array(self._buffer), []
-            self._absorb([self._summary_of(values)])
+            self._add_array(values)
         return self._row
 
-    def _summary_of(self, values: Floats) -> Columns:
-        return compress.from_values(values, np.zeros(len(values), np.int64), self._shape, [self.cuts])
+    def _add_array(self, values: Floats) -> None:
+        row = compress.from_values(values, np.zeros(len(values), np.int64), self._shape, [self.cuts])
+        if self._row:
+            self._absorb([row])
+        else:
+            self._row = row
 
     def _add_weighted(self, values: Floats, weights: Ints) -> None:
         values, weights = values[weights > 0] + 0.0, weights[weights > 0]
