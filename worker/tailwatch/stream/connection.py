@@ -61,7 +61,7 @@ def aiokafka_config(settings: Settings) -> dict[str, Any]:
 
 
 def connect(settings: Settings, timeout_s: float = CONNECT_TIMEOUT_S) -> AdminClient:
-    """A client that has logged in and read the cluster's metadata, or a `TailwatchError` that says why not."""
+    """A client that has logged in and had an answer, or a `TailwatchError` with the cause."""
     # librdkafka's own words for a bad file or hook are obscure.
     if settings.kafka.uses_tls:
         credentials.tls_context(settings.kafka)
@@ -70,7 +70,8 @@ def connect(settings: Settings, timeout_s: float = CONNECT_TIMEOUT_S) -> AdminCl
 
     errors: deque[KafkaError] = deque(maxlen=100)
     try:
-        admin = AdminClient(confluent_config(settings) | {"error_cb": errors.append})
+        # Each retry would log the error again.
+        admin = AdminClient(confluent_config(settings) | {"error_cb": errors.append, "log_level": 2})
     except KafkaException as error:
         raise TailwatchError(f"cannot set up a Kafka client: {error.args[0].str()}") from None
     deadline = time.monotonic() + timeout_s

@@ -10,18 +10,18 @@ from tailwatch.config.settings import Settings
 # Asking again cannot change these answers. librdkafka tells them apart only in its text.
 _REFUSALS = {
     "Unsupported SASL mechanism": "does not offer this kafka.sasl_mechanism",
-    "not valid in current SASL state": "expects no SASL login; check kafka.security_protocol",
-    r"SASL authentication error: (?!.*Local: )": "refused the login; check the user name and password, or the token",
-    "certificate verify failed": "has a certificate that is not trusted; check kafka.ca_file and the host name",
+    r"SASL authentication error: (?!.*Local: )": "refused the login; check the name, password or token",
+    "certificate verify failed": "is not trusted; check kafka.ca_file and the host name",
     "alert (bad certificate|certificate|unknown ca)": (
         "refused the client certificate; check kafka.cert_file and kafka.key_file"
     ),
 }
-# A broker that is starting or stopping can give these too.
+# These also come and go as a broker restarts or a session is renewed.
 _SYMPTOMS = {
+    "not valid in current SASL state": "expects no SASL login; check kafka.security_protocol",
     "SSL handshake failed": "did not complete a TLS handshake; check kafka.security_protocol and the port",
     "Disconnected|Invalid response size": "hung up; check that kafka.security_protocol matches its listener",
-    "Failed to resolve|Connect to .* failed|timed out": "is unreachable; check --bootstrap and that it is running",
+    "Failed to resolve|Connect to .* failed|timed out": "is unreachable; check --bootstrap",
 }
 
 
@@ -38,7 +38,7 @@ def explain(errors: Iterable[KafkaError], settings: Settings) -> str:
             if re.search(pattern, text):
                 return f"{kafka} {meaning} ({_gist(text)})"
     detail = f" ({_gist(texts[-1])})" if texts else ""
-    return f"{kafka} did not answer; check --bootstrap and kafka.security_protocol{detail}"
+    return f"{kafka} did not answer; check that kafka.security_protocol matches its listener{detail}"
 
 
 def _gist(text: str) -> str:
