@@ -41,6 +41,10 @@ class _Sorted(NamedTuple):
     ranks: Ints  # The weight before each centroid, across all rows, and then the total.
     offsets: Ints  # The first centroid of each row, and then their number.
 
+    @property
+    def unweighted(self) -> bool:
+        return bool(self.ranks[-1] == len(self.means))
+
 
 def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Columns:
     heads = new_heads(shape, cuts)
@@ -127,16 +131,19 @@ def _mark_scale(edges: Bools, fine: _Sorted, rows: Ints, shape: Shape) -> None:
     """Start a centroid at each unit of the scale, and set apart any one value that fills half a unit."""
     row_ranks = fine.ranks[fine.offsets]
     counts = spans(row_ranks)[rows].astype(np.float64)
-    steps = np.ceil(2 * shape.k_range(counts)).astype(np.int64) + 1
-    halves, counts = ranges(0, steps), counts.repeat(steps)
-    below = shape.q_at(halves * 0.5, counts) * counts
-    row_starts = row_ranks[rows].repeat(steps)
-    at = fine.ranks.searchsorted(row_starts + np.minimum(below, counts - 1).astype(np.int64), "right") - 1
-    before, after = fine.ranks[at] - row_starts, fine.ranks[at + 1] - row_starts
+    steps = 2 * np.ceil(shape.k_range(counts)).astype(np.int64) + 2  # Even, so whole units alternate.
+    counts, row_starts = counts.repeat(steps), row_ranks[rows].repeat(steps)
+    below = shape.q_at(ranges(0, steps) * 0.5, counts) * counts
+    at = row_starts + np.minimum(below, counts - 1).astype(np.int64)
+    if not fine.unweighted:
+        at = fine.ranks.searchsorted(at, "right") - 1
+    before = fine.ranks[at]
+    weights = fine.ranks[1:][at] - before
 
-    edges[(at + (before + after < 2 * below))[halves & 1 == 0]] = True
-    half_unit = np.append(below[1:] - below[:-1], 0)
-    heavy = at[(after - before >= half_unit) & ~fine.mixed[at]]
+    nearer_its_end = 2 * (before[::2] - row_starts[::2]) + weights[::2] < 2 * below[::2]
+    edges[at[::2] + nearer_its_end] = True
+    heavy = at[weights >= np.diff(below, append=0)]
+    heavy = heavy[~fine.mixed[heavy]]
     edges[heavy] = edges[heavy + 1] = True
 
 
@@ -166,8 +173,7 @@ def _mark_cuts(edges: Bools, fine: _Sorted, rows: Ints, cuts: Sequence[Cuts]) ->
 def _join(fine: _Sorted, edges: Ints) -> _Sorted:
     firsts, lasts, ranks = edges[:-1], edges[1:] - 1, fine.ranks[edges]
     with np.errstate(over="ignore"):
-        unweighted = fine.ranks[-1] == len(fine.means)
-        sums = np.add.reduceat(fine.means if unweighted else fine.means * spans(fine.ranks), firsts)
+        sums = np.add.reduceat(fine.means if fine.unweighted else fine.means * spans(fine.ranks), firsts)
     # Six digits are ample for the mean of several values, and are stored in half the space.
     means = (((sums / spans(ranks)).view(np.int64) + (1 << 31)) >> 32 << 32).view(np.float64)
     # Rounding must not carry a mean out of its cell, nor move a pure centroid at all.
