@@ -1,0 +1,107 @@
+"""The faults. Each strikes a healthy run, and returns once nothing is left to undo."""
+
+import signal
+
+from tests.chaos.fleet import set_trap
+from tests.chaos.load import now_ms
+
+
+def kill(run):
+    run.victim().kill()
+
+
+def terminate(run):
+    worker = run.victim()
+    run.fleet.stop(worker)
+    worker.start()
+
+
+def lose_every_disk(run):
+    """No survivor and no file: all state must come from Kafka."""
+    for worker in run.fleet.workers:
+        worker.kill()
+
+
+def scale(run):
+    for size in (1, 3, 1):
+        run.resize(size)
+
+
+def freeze(run, *place):
+    """The worker wakes only after another has taken over its partitions and written output."""
+    run.resize(max(2, len(run.fleet.workers)))
+    worker = run.victim()
+    if place:
+        _spring(run, worker, *place, signal=signal.SIGSTOP)
+    else:
+        worker.freeze()
+    run.wait_for_output_after(now_ms())
+    worker.wake()
+
+
+def crash(run, *place, delay_s=0):
+    _spring(run, run.victim(), *place, delay_s=run.random.uniform(0, delay_s))
+
+
+def crash_on_start(run, *place, delay_s=0):
+    worker = run.victim()
+    run.fleet.stop(worker)
+    _spring(run, worker, *place, nth=1, delay_s=run.random.uniform(0, delay_s))
+
+
+def _spring(run, worker, when, role, step, nth=None, delay_s=0, signal=signal.SIGKILL):
+    place = {"when": when, "role": role, "step": step, "nth": nth or run.random.randint(1, 3)}
+    trap = set_trap(worker, place | {"delay_s": delay_s, "signal": signal})
+    process = worker.process if worker.running else worker.start().process
+    run.wait(lambda: not trap.exists(), f"a worker to reach {role} {step}")
+    if signal == signal.SIGKILL and worker.process is process:
+        process.wait(30)
+
+
+def restart_broker(run):
+    broker = run.random.choice(run.brokers)
+    broker.kill()
+    run.start_broker(broker)
+
+
+def roll_brokers(run):
+    for broker in run.random.sample(run.brokers, len(run.brokers)):
+        broker.stop()
+        run.start_broker(broker)
+
+
+def abort_input(run):
+    run.load.abort_transactions(run.random)
+
+
+def _at(verb, fault, *places):
+    return {f"{verb}-{place}": lambda run, place=place: fault(run, *place.split("-")) for place in places}
+
+
+FAULTS = {
+    "kill": kill,
+    "sigterm": terminate,
+    "empty-disks": lose_every_disk,
+    "scale-1-3-1": scale,
+    "freeze": freeze,
+    **_at("freeze", freeze, "before-ingest-send_offsets", "before-ingest-commit", "before-agent-commit"),
+    **_at("crash", crash, "after-ingest-begin", "after-ingest-write", "before-ingest-send_offsets"),
+    **_at("crash", crash, "before-ingest-commit", "after-ingest-commit"),
+    **_at("crash", crash_on_start, "after-agent-fence", "after-agent-write_plain"),
+    **_at("crash", crash, "after-agent-begin", "after-agent-write", "before-agent-commit"),
+    **_at("crash", crash, "after-agent-commit"),
+    "crash-during-ingest-commit": lambda run: crash(run, "before", "ingest", "commit", delay_s=0.01),
+    "crash-during-agent-commit": lambda run: crash(run, "before", "agent", "commit", delay_s=0.01),
+    "kill-in-recovery": lambda run: crash_on_start(run, "after", "agent", "write_plain", delay_s=0.5),
+    "aborted-input": abort_input,
+    "broker-restart": restart_broker,
+    "rolling-restart": roll_brokers,
+}
+
+
+def deal(rng, count, kinds):
+    """`count` kinds in seeded order. None comes again until all have come."""
+    plan = []
+    while len(plan) < count:
+        plan += rng.sample(kinds, len(kinds))
+    return plan[:count]

@@ -1,0 +1,62 @@
+"""Worker processes, restarted when they exit, as Kubernetes would."""
+
+import json
+import signal
+from collections import Counter
+
+from tests.support.worker import Worker
+
+
+class Fleet:
+    def __init__(self, directory, flags, sabotage=None):
+        self.workers = []
+        self.exits = Counter()  # of workers that ended themselves, by their last words
+        self.problems = []
+        self._directory = directory
+        self._flags = flags
+        self._sabotage = sabotage or ""
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self._started:
+            worker.kill()
+
+    def add(self):
+        directory = self._directory / f"worker-{len(self._started) + 1}"
+        env = {"CHAOS_TRAP": str(directory / "trap.json"), "CHAOS_SABOTAGE": self._sabotage}
+        worker = Worker(directory, *self._flags, env=env, module="tests.chaos.launcher")
+        self._started.append(worker)
+        self.workers.append(worker.start())
+
+    def remove(self, worker):
+        self.workers.remove(worker)
+        self.stop(worker)
+
+    def stop(self, worker):
+        if worker.running and worker.stop() != 0:
+            self._count_exit(worker, "on SIGTERM: ")
+
+    def tend(self):
+        for worker in self.workers:
+            if not worker.running:
+                if worker.process.returncode != -signal.SIGKILL:
+                    self._count_exit(worker)
+                worker.start()
+
+    def _count_exit(self, worker, occasion=""):
+        code = worker.process.returncode
+        self.exits[f"{occasion}{code}: {worker.log.strip().splitlines()[-1][:200]}"] += 1
+        if code < 0 and code != -signal.SIGTERM:
+            self.problems.append(
+                f"workers: crashed: {worker.directory.name} got {signal.Signals(-code).name}"
+            )
+
+
+def set_trap(worker, trap):
+    """Tell a worker's launcher where to strike. It deletes the file, which is returned, when it does."""
+    draft = worker.directory / "trap.draft"
+    draft.write_text(json.dumps(trap))
+    return draft.rename(worker.directory / "trap.json")

@@ -1,0 +1,171 @@
+"""One run: load, workers, faults one after another, and the oracle's verdict."""
+
+import random
+import time
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
+
+from tests.chaos.faults import FAULTS
+from tests.chaos.fleet import Fleet
+from tests.chaos.load import PARTITIONS, SERVICES, Load, now_ms
+from tests.chaos.oracle import ROLLUP_MS, THRESHOLD_MS, WINDOW_MS, judge
+from tests.support.outputs import SCHEMA_OF_OUTPUT, decode, open_committed, read_output
+from tests.support.programs import wait_for
+
+FLAGS = (
+    *("--window", f"{WINDOW_MS}ms", "--rollup", f"{ROLLUP_MS}ms", "--grace", "1s", "--idle-timeout", "2s"),
+    *("--session-timeout", "6s", "--group-by", "region"),
+    *("--threshold", f"{THRESHOLD_MS}ms", "--lookback", "2s", "--min-samples", "10"),
+)
+# With these, the changelog is compacted between one recovery and the next.
+BROKER_PROPERTIES = {"log.cleaner.backoff.ms": 1000}
+CHANGELOG_SEGMENT_MS = 3000
+PATIENCE_S = 120
+
+
+@dataclass
+class Report:
+    faults: list = field(default_factory=list)  # (kind, seconds until output had caught up)
+    events: int = 0
+    outputs: dict = field(default_factory=dict)
+    exits: dict = field(default_factory=dict)
+    problems: list = field(default_factory=list)
+
+
+class Run:
+    """`brokers` are the ones that faults may restart. Logs and a journal of faults go to `directory`."""
+
+    def __init__(self, directory, bootstrap, prefix, seed, *, brokers=(), reader="batch", sabotage=None):
+        self.brokers = brokers
+        self.random = random.Random(f"faults {seed}")
+        self._directory = directory
+        self._bootstrap = bootstrap
+        self._prefix = prefix
+        self._input_topic = f"{prefix}-events"
+        self._admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 2})
+        self._digests = None
+        self._written_until_ms = dict.fromkeys(SERVICES, 0)
+        names = ("--bootstrap", bootstrap, "--prefix", prefix, "--input-topic", self._input_topic)
+        self.fleet = Fleet(directory, (*names, *FLAGS, "--reader", reader), sabotage)
+        self.load = Load(bootstrap, self._input_topic, seed)
+
+    def play(self, kinds, workers=2):
+        report = Report(exits=self.fleet.exits)
+        with ExitStack() as stack:
+            self._start(stack, workers)
+            try:
+                for kind in kinds:
+                    report.faults.append((kind, self._strike(kind)))
+                self.load.finish()
+                self._drain()
+            except TimeoutError as error:
+                report.problems.append(f"workers: stalled: {error}")
+                return report
+        report.outputs = self._read_outputs()
+        report.events = len(self.load.ledger.requests)
+        report.problems = self.fleet.problems + judge(self.load.ledger, report.outputs)
+        return report
+
+    def victim(self):
+        return self.random.choice(self.fleet.workers)
+
+    def resize(self, size):
+        if size == len(self.fleet.workers):
+            return
+        while len(self.fleet.workers) < size:
+            self.fleet.add()
+        while len(self.fleet.workers) > size:
+            self.fleet.remove(self.victim())
+        self._wait_until_ready()
+
+    def start_broker(self, broker):
+        broker.launch()
+        broker.wait_listening()
+        self.wait(self._replicas_in_sync, "every replica to be in sync")
+
+    def wait(self, condition, what, timeout_s=PATIENCE_S):
+        wait_for(lambda: self.fleet.tend() or condition(), what, timeout_s)
+
+    def wait_for_output_after(self, moment_ms):
+        def caught_up():
+            for message in self._digests.consume(10_000, 0):
+                if not message.error():
+                    digest = decode("digest", message.value())
+                    if digest["end"] > self._written_until_ms.get(digest["service"], digest["end"]):
+                        self._written_until_ms[digest["service"]] = digest["end"]
+            return min(self._written_until_ms.values()) > moment_ms
+
+        self.wait(caught_up, "a new window of every service")
+
+    def _start(self, stack, workers):
+        self._admin.create_topics([NewTopic(self._input_topic, PARTITIONS)])[self._input_topic].result(90)
+        stack.enter_context(self.fleet)
+        stack.enter_context(self.load)
+        self.resize(workers)
+        self._digests = stack.enter_context(
+            closing(open_committed(self._bootstrap, f"{self._prefix}.digests"))
+        )
+        segment = ConfigEntry(
+            "segment.ms", str(CHANGELOG_SEGMENT_MS), incremental_operation=AlterConfigOpType.SET
+        )
+        changelog = ConfigResource("topic", f"{self._prefix}.changelog", incremental_configs=[segment])
+        self._admin.incremental_alter_configs([changelog])[changelog].result(90)
+        self.wait_for_output_after(0)
+
+    def _strike(self, kind):
+        time.sleep(self.random.uniform(0, WINDOW_MS / 1000))  # at any point of a window
+        started = time.monotonic()
+        self._note(kind)
+        FAULTS[kind](self)
+        self.wait_for_output_after(now_ms())
+        self._wait_until_ready()
+        self._note("healed")
+        return time.monotonic() - started
+
+    def _drain(self):
+        """Wait for all that was sent, then stop cleanly, so that anything doubled has come out too."""
+        ledger = self.load.ledger
+
+        def complete():
+            outputs = self._read_outputs()
+            totals = (sum(record["count"] for record in outputs[name]) for name in ("digests", "rollups"))
+            return min(totals) >= len(ledger.requests) and not any(
+                ": lost: " in problem for problem in judge(ledger, outputs)
+            )
+
+        self._note("draining")
+        with suppress(TimeoutError):  # the oracle will say what is missing
+            self.wait(complete, "the last roll-up", 45)
+        for worker in list(self.fleet.workers):
+            self.fleet.remove(worker)
+
+    def _read_outputs(self):
+        return {name: read_output(self._bootstrap, self._prefix, name) for name in SCHEMA_OF_OUTPUT}
+
+    def _wait_until_ready(self):
+        self.wait(lambda: all(worker.ready() for worker in self.fleet.workers), "every worker to be ready")
+
+    def _replicas_in_sync(self):
+        try:
+            cluster = self._admin.list_topics(timeout=2)
+        except KafkaException:
+            return False
+        partitions = [
+            partition for topic in cluster.topics.values() for partition in topic.partitions.values()
+        ]
+        return all(
+            partition.leader > 0 and len(partition.isrs) == len(self.brokers) for partition in partitions
+        )
+
+    def _note(self, text):
+        with (self._directory / "journal.log").open("a") as journal:
+            print(time.strftime("%H:%M:%S"), now_ms(), text, file=journal)
