@@ -1,0 +1,111 @@
+"""The broker, as a benchmark sees it: topics, a group's progress, and committed output."""
+
+import tempfile
+import uuid
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from benchmarks.harness.traffic import PARTITIONS
+from tailwatch.formats.avro_schemas import load_schema
+from tests.support.kafka import Broker
+from tests.support.programs import wait_for
+
+
+@contextmanager
+def open_cluster(bootstrap=None):
+    """The one-node broker at this address, or a new one that lasts as long as the block."""
+    with ExitStack() as stack:
+        if not bootstrap:
+            directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="tailwatch-broker-"))
+            bootstrap = stack.enter_context(Broker(Path(directory))).bootstrap
+        yield Cluster(bootstrap)
+
+
+class Cluster:
+    def __init__(self, bootstrap):
+        self.bootstrap = bootstrap
+        self._admin = AdminClient({"bootstrap.servers": bootstrap})
+
+    def topics(self):
+        return self._admin.list_topics(timeout=60).topics
+
+    def create_topic(self, topic):
+        new = NewTopic(topic, PARTITIONS, config={"retention.ms": "-1"})
+        self._admin.create_topics([new])[topic].result()
+        wait_for(lambda: self.size(topic) is not None, f"leaders for {topic}")
+
+    def delete_topics(self, topics):
+        for deletion in self._admin.delete_topics(topics).values() if topics else ():
+            deletion.result()
+
+    def size(self, topic):
+        """The sum of the end offsets, or None while the topic cannot be read."""
+        if topic not in self.topics():
+            return None
+        ends = self._admin.list_offsets({partition: OffsetSpec.latest() for partition in _partitions(topic)})
+        try:
+            return sum(end.result().offset for end in ends.values())
+        except KafkaException:
+            return None
+
+    @contextmanager
+    def new_prefix(self):
+        """A name for one run. The topics that start with it are deleted afterwards."""
+        prefix = f"run-{uuid.uuid4().hex[:8]}"
+        try:
+            yield prefix
+        finally:
+            self.delete_topics([topic for topic in self.topics() if topic.startswith(prefix)])
+
+    @contextmanager
+    def progress(self, group, topic):
+        """A function that gives how many records the group has committed. It costs the group nothing."""
+        # Under read_committed, the broker would not answer while a transaction is open.
+        with closing(self._consumer(group, "read_uncommitted")) as consumer:
+            yield lambda: sum(max(at.offset, 0) for at in consumer.committed(_partitions(topic), timeout=60))
+
+    @contextmanager
+    def output(self, topic):
+        """A running total of the committed digest records on a topic that exists."""
+        with closing(self._consumer("unused", "read_committed")) as consumer:
+            consumer.assign(_partitions(topic, OFFSET_BEGINNING))
+            yield Output(consumer)
+
+    def _consumer(self, group, isolation):
+        return Consumer(
+            {
+                "bootstrap.servers": self.bootstrap,
+                "group.id": group,
+                "isolation.level": isolation,
+                "enable.auto.commit": False,
+                "fetch.wait.max.ms": 50,
+                "fetch.queue.backoff.ms": 10,
+            }
+        )
+
+
+class Output:
+    def __init__(self, consumer):
+        self._consumer = consumer
+        self._schema = load_schema("digest")
+        self.events = 0
+        self.supplements = 0
+
+    def holds(self, events):
+        """Read what is new, and say whether the counts have reached this number. Fails if they pass it."""
+        while messages := self._consumer.consume(10_000, 0.01):
+            for message in messages:
+                if not message.error():
+                    record = self._schema.decode(message.value())
+                    self.events += record["count"]
+                    self.supplements += record["late"]
+        if self.events > events:
+            raise SystemExit(f"the output counts {self.events:,} events, but {events:,} were due")
+        return self.events == events
+
+
+def _partitions(topic, *offset):
+    return [TopicPartition(topic, partition, *offset) for partition in range(PARTITIONS)]

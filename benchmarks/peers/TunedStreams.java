@@ -1,0 +1,184 @@
+import com.tdunning.math.stats.MergingDigest;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.kafka.common.header.internals.RecordHeaders;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.processor.PunctuationType;
+import org.apache.kafka.streams.processor.api.Processor;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.Record;
+import org.apache.kafka.streams.processor.internals.InternalProcessorContext;
+import org.apache.kafka.streams.processor.internals.ProcessorRecordContext;
+
+/**
+ * Window digests, hourly roll-ups and a p99.9 check, written for speed: the Processor API, digests on the
+ * heap, and one changelog write a commit for each digest that changed. It runs on one stream thread.
+ */
+public final class TunedStreams implements Processor<String, byte[], String, byte[]> {
+    private static final Duration IDLE_TIMEOUT = Duration.ofSeconds(1);
+    private static long eventsOfAllTasks;
+
+    private final Event event = new Event(Job.GROUP_BY);
+    private final Map<String, Map<String, Series>> services = new HashMap<>();
+    private final List<Series> allSeries = new ArrayList<>();
+    private ProcessorContext<String, byte[]> context;
+    private CommitHookStore store;
+    private long nextCloseMs;
+    private long eventsAtLastTick;
+
+    static final class Series {
+        final String service;
+        final String label;
+        final List<Span> windows = new ArrayList<>(2);
+        final List<Span> hours = new ArrayList<>(2);
+        boolean firing;
+
+        Series(String service, String label) {
+            this.service = service;
+            this.label = label;
+        }
+
+        Span span(List<Span> spans, long startMs) {
+            for (int index = spans.size() - 1; index >= 0; index--) {
+                if (spans.get(index).startMs == startMs) return spans.get(index);
+            }
+            spans.add(new Span(this, spans == hours ? "hour" : "window", startMs));
+            return spans.get(spans.size() - 1);
+        }
+    }
+
+    static final class Span {
+        final Series series;
+        final String key;
+        final long startMs;
+        final MergingDigest digest = Job.newDigest();
+        double sumMs;
+        boolean changed;
+
+        Span(Series series, String kind, long startMs) {
+            this.series = series;
+            this.startMs = startMs;
+            key = kind + "|" + startMs + "|" + series.service + "|" + series.label;
+        }
+    }
+
+    public static void main(String[] arguments) {
+        Topology topology = new Topology()
+                .addSource("events", new StringDeserializer(), new ByteArrayDeserializer(), Job.INPUT)
+                .addProcessor("fold", TunedStreams::new, "events")
+                .addStateStore(CommitHookStore.builder("spans"), "fold");
+        for (String sink : List.of("digests", "rollups", "alerts")) {
+            topology.addSink(sink, Job.PREFIX + "." + sink, new StringSerializer(), new ByteArraySerializer(), "fold");
+        }
+        Job.run(topology);
+    }
+
+    @Override
+    public void init(ProcessorContext<String, byte[]> context) {
+        this.context = context;
+        store = context.getStateStore("spans");
+        store.beforeCommit = this::save;
+        try (var saved = store.wrapped().all()) {
+            saved.forEachRemaining(entry -> restore(entry.key.split("\\|", 4), ByteBuffer.wrap(entry.value)));
+        }
+        context.schedule(IDLE_TIMEOUT, PunctuationType.WALL_CLOCK_TIME, nowMs -> {
+            if (eventsAtLastTick == eventsOfAllTasks) closeUpTo(nowMs);
+            eventsAtLastTick = eventsOfAllTasks;
+        });
+    }
+
+    @Override
+    public void process(Record<String, byte[]> record) {
+        event.read(record.value());
+        Series series = series(record.key(), event.label);
+        Span window = series.span(series.windows, event.timestampMs - event.timestampMs % Job.WINDOW_MS);
+        window.digest.add(event.latencyMs);
+        window.sumMs += event.latencyMs;
+        window.changed = true;
+        eventsOfAllTasks++;
+        long watermarkMs = event.timestampMs - Job.GRACE_MS;
+        if (watermarkMs >= nextCloseMs) {
+            closeUpTo(watermarkMs);
+            nextCloseMs = watermarkMs - watermarkMs % Job.WINDOW_MS + Job.WINDOW_MS;
+        }
+    }
+
+    private Series series(String service, String label) {
+        Map<String, Series> byLabel = services.computeIfAbsent(service, name -> new HashMap<>());
+        Series series = byLabel.get(label);
+        if (series == null) {
+            series = new Series(service, label);
+            byLabel.put(label, series);
+            allSeries.add(series);
+        }
+        return series;
+    }
+
+    private void closeUpTo(long watermarkMs) {
+        for (Series series : allSeries) {
+            while (!series.windows.isEmpty() && series.windows.get(0).startMs + Job.WINDOW_MS <= watermarkMs) {
+                Span window = series.windows.remove(0);
+                emit(window, Job.WINDOW_MS, "digests");
+                judge(window);
+                Span hour = series.span(series.hours, window.startMs - window.startMs % Job.HOUR_MS);
+                hour.digest.add(window.digest);
+                hour.sumMs += window.sumMs;
+                hour.changed = true;
+            }
+            while (!series.hours.isEmpty() && series.hours.get(0).startMs + Job.HOUR_MS <= watermarkMs) {
+                emit(series.hours.remove(0), Job.HOUR_MS, "rollups");
+            }
+        }
+    }
+
+    private void emit(Span span, long lengthMs, String sink) {
+        forward(span.series, new DigestRecord(span, lengthMs).toByteArray(), sink);
+        store.wrapped().delete(span.key);
+    }
+
+    private void judge(Span window) {
+        boolean firing = window.digest.quantile(0.999) > Job.THRESHOLD_MS;
+        if (firing != window.series.firing) {
+            window.series.firing = firing;
+            forward(window.series, (window.key + "|" + firing).getBytes(StandardCharsets.UTF_8), "alerts");
+        }
+    }
+
+    private void forward(Series series, byte[] value, String sink) {
+        context.forward(new Record<>(series.service, value, context.currentSystemTimeMs()), sink);
+    }
+
+    private void save() {
+        // The changelog takes its timestamp from the current record, and a commit has none.
+        ((InternalProcessorContext<?, ?>) context).setRecordContext(
+                new ProcessorRecordContext(context.currentSystemTimeMs(), -1, -1, null, new RecordHeaders()));
+        for (Series series : allSeries) {
+            series.windows.forEach(this::save);
+            series.hours.forEach(this::save);
+        }
+    }
+
+    private void save(Span span) {
+        if (!span.changed) return;
+        ByteBuffer buffer = ByteBuffer.allocate(Double.BYTES + span.digest.smallByteSize()).putDouble(span.sumMs);
+        span.digest.asSmallBytes(buffer);
+        store.wrapped().put(span.key, buffer.array());
+        span.changed = false;
+    }
+
+    private void restore(String[] key, ByteBuffer value) {
+        Series series = series(key[2], key[3]);
+        Span span = series.span(key[0].equals("hour") ? series.hours : series.windows, Long.parseLong(key[1]));
+        span.sumMs = value.getDouble();
+        span.digest.add(MergingDigest.fromBytes(value));
+    }
+}

@@ -1,0 +1,1 @@
+"""Tailwatch and its peers, side by side on the same topics."""
