@@ -1,0 +1,1 @@
+"""Answers from the output topics. Everything here blocks, and reads only when it is asked."""

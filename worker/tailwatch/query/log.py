@@ -1,0 +1,118 @@
+"""Any stretch of any output partition, on request. Between requests nothing is fetched."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+from tailwatch.stream.connection import confluent_config, connect
+from tailwatch.stream.follow import MissingTopic
+
+_TIMEOUT_S = 10
+_BATCH = 1000
+_SHORT_LOG = 20_000
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+class Entry(NamedTuple):
+    offset: int
+    key: bytes
+    value: bytes
+
+
+class Log:
+    """Reads committed records, for one thread. Raises TailwatchError when Kafka does not answer."""
+
+    def __init__(self, settings: Settings) -> None:
+        connect(settings, _TIMEOUT_S)
+        self._partition_counts: dict[str, int] = {}
+        self._consumer = Consumer(
+            confluent_config(settings)
+            | {
+                "group.id": f"{settings.prefix}.query",  # required by the client, and never joined
+                "enable.auto.commit": False,
+                "isolation.level": "read_committed",
+                "auto.offset.reset": "earliest",
+                "enable.partition.eof": True,
+                # The next stretch has to wait for a fetch that the last one left at the broker.
+                "fetch.wait.max.ms": 5,
+                "fetch.queue.backoff.ms": 5,
+                "queued.max.messages.kbytes": 4096,
+            }
+        )
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def partitions(self, topic: str) -> list[Partition]:
+        if topic not in self._partition_counts:
+            with _reading(topic):
+                found = self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic]
+            if not found.partitions:
+                raise MissingTopic(
+                    f"topic {topic} does not exist, or this login may not see it: "
+                    "check --prefix, and that `tailwatch run` has started with it"
+                )
+            self._partition_counts[topic] = len(found.partitions)
+        return [Partition(topic, number) for number in range(self._partition_counts[topic])]
+
+    def extent(self, partition: Partition) -> range:
+        """The offsets that are still kept, up to the first open transaction."""
+        with _reading(partition.topic):
+            return range(*self._consumer.get_watermark_offsets(TopicPartition(*partition), _TIMEOUT_S))
+
+    def written_since(self, partition: Partition, time_ms: int, extent: range) -> int:
+        """An offset before which every record was written earlier than this."""
+        with _reading(partition.topic):
+            asked = TopicPartition(*partition, max(time_ms, 0))
+            offset = self._consumer.offsets_for_times([asked], _TIMEOUT_S)[0].offset
+        if offset < 0:
+            # The embedded broker finds no record for any time. It keeps few, so read them all.
+            return extent.start if len(extent) <= _SHORT_LOG else extent.stop
+        return min(offset, extent.stop)
+
+    def read(
+        self, partition: Partition, offsets: range, key: bytes | None = None
+    ) -> Iterator[tuple[list[Entry], int]]:
+        """Batches of the records at these offsets, or of those with this key, each with the next offset."""
+        if not offsets:
+            return
+        position, heard_at = offsets.start, time.monotonic()
+        self._consumer.assign([TopicPartition(*partition, position)])
+        try:
+            while position < offsets.stop:
+                if (first := self._consumer.poll(0.2)) is None:
+                    if time.monotonic() - heard_at > _TIMEOUT_S:
+                        raise TailwatchError(f"cannot read {partition.topic}: no answer in {_TIMEOUT_S} s")
+                    continue
+                entries = []
+                for message in [first, *self._consumer.consume(_BATCH, 0)]:
+                    offset = message.offset() or 0
+                    if (error := message.error()) is None:
+                        position = offset + 1
+                        if offset in offsets and key in (None, message.key()):
+                            entries.append(Entry(offset, message.key() or b"", message.value() or b""))
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        position = offset
+                    else:
+                        raise TailwatchError(f"cannot read {partition.topic}: {error.str()}")
+                yield entries, min(position, offsets.stop)
+                heard_at = time.monotonic()
+        finally:
+            self._consumer.unassign()
+
+
+@contextmanager
+def _reading(topic: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise TailwatchError(f"cannot read {topic}: {error.args[0].str()}") from None
