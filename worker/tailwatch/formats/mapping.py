@@ -1,10 +1,18 @@
 """From a record's own fields to a valid event that passed the filters. Topics and files share this."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from tailwatch.columns import Event
-from tailwatch.config.inputs import FieldSpec, InputSettings, parse_field, parse_filter, parse_label
+from tailwatch.config.inputs import (
+    FieldSpec,
+    FilterSpec,
+    InputSettings,
+    parse_field,
+    parse_filter,
+    parse_label,
+)
 from tailwatch.formats.quantities import NS_PER_MS, read_latency_ms, read_time_ns
 from tailwatch.formats.validity import (
     END_OF_TIME_MS,
@@ -24,30 +32,30 @@ __all__ = ["KAFKA_KEY", "KAFKA_TIMESTAMP", "FieldMapping", "Filters", "Invalid"]
 KAFKA_KEY = "kafka:key"
 KAFKA_TIMESTAMP = "kafka:timestamp"
 
+_REMEMBERED_MATCHES = 1 << 14
+
 Record = Mapping[str, Any]
+Result = TypeVar("Result")
+
+
+class _Field(NamedTuple):
+    path: str
+    capture: Callable[[str], str | None] | None
 
 
 class Filters:
     """An event passes if, for each name in `include`, one of its patterns matches, and none in `exclude`."""
 
     def __init__(self, settings: InputSettings) -> None:
-        self._include: dict[str, list[Any]] = {}
-        for name, pattern in map(parse_filter, settings.include):
-            self._include.setdefault(name, []).append(pattern)
-        self._exclude = [parse_filter(text) for text in settings.exclude]
-        self._names = {*self._include, *(name for name, _ in self._exclude)}
-        self.labels = self._names - {"service"}
+        include, exclude = (list(map(parse_filter, texts)) for texts in (settings.include, settings.exclude))
+        names = sorted({name for name, _ in include + exclude})
+        self._tests = [(name, _test_of(name, include, exclude)) for name in names]
+        self.labels = set(names) - {"service"}
 
     def passes(self, service: str, labels: Mapping[str, str]) -> bool:
-        if not self._names:
+        if not self._tests:
             return True
-        values = {
-            name: _matchable(service if name == "service" else labels.get(name, "")) for name in self._names
-        }
-        return not any(pattern.fullmatch(values[name]) for name, pattern in self._exclude) and all(
-            any(pattern.fullmatch(values[name]) for pattern in patterns)
-            for name, patterns in self._include.items()
-        )
+        return all(test(service if name == "service" else labels.get(name, "")) for name, test in self._tests)
 
     def admit(self, event: Event, latest_ms: int = END_OF_TIME_MS) -> Event | None:
         """The event, or None if a filter leaves it out. Raises Invalid."""
@@ -64,19 +72,19 @@ class FieldMapping:
     def __init__(self, settings: InputSettings, group_by: Iterable[str] = ()) -> None:
         self.filters = Filters(settings)
         self._time_unit, self._latency_unit = settings.time_unit, settings.latency_unit
-        self._service = parse_field(settings.service_field)
-        self._trace = parse_field(settings.trace_field)
+        self._service = _field(parse_field(settings.service_field))
+        self._trace = _field(parse_field(settings.trace_field))
         # Any two of start, end and latency give the third.
         start, end, latency = settings.start_field, settings.time_field, settings.latency_field
-        self._start = parse_field(start) if start else None
-        self._end = None if start and not end else parse_field(end or "timestamp")
-        self._latency = None if start and end else parse_field(latency or "latency_ms")
-        self._labels = dict(map(parse_label, settings.label))
+        self._start = _field(parse_field(start)) if start else None
+        self._end = None if start and not end else _field(parse_field(end or "timestamp"))
+        self._latency = None if start and end else _field(parse_field(latency or "latency_ms"))
+        self._labels = {name: _field(spec) for name, spec in map(parse_label, settings.label)}
 
         needed = [field for field in (self._service, self._start, self._end, self._latency) if field]
         self.required = tuple(dict.fromkeys(field.path for field in needed))
         """The fields without which no record is valid."""
-        self.consumed = {field.path for field in (*needed, self._trace) if not field.pattern} | {"labels"}
+        self.consumed = {field.path for field in (*needed, self._trace) if not field.capture} | {"labels"}
         """The fields that are taken whole, and so are not labels too."""
         self.wanted_labels = sorted({*group_by, *self.filters.labels})
         """The labels that decide an event's series, or whether it passes."""
@@ -129,7 +137,7 @@ class FieldMapping:
             end_ns = start_ns + round(min(latency_ms, END_OF_TIME_MS) * NS_PER_MS)
         return end_ns // NS_PER_MS, latency_ms
 
-    def _read_time_ns(self, record: Record, field: FieldSpec, setting: str) -> int:
+    def _read_time_ns(self, record: Record, field: _Field, setting: str) -> int:
         value = _read(record, field)
         if value is None or value == "":
             raise _missing(record, field, "bad_time", setting)
@@ -156,16 +164,39 @@ def _lookup(record: Record, path: str) -> Any:
     return None
 
 
-def _read(record: Record, field: FieldSpec) -> Any:
+def _read(record: Record, field: _Field) -> Any:
     value = _lookup(record, field.path)
-    if field.pattern is None or value is None:
+    if field.capture is None or value is None:
         return value
-    match = field.pattern.search(_matchable(_text(value, "unreadable", f"the field {field.path!r}")))
-    return match[1].decode(errors="replace") if match and match[1] else None
+    return field.capture(_text(value, "unreadable", "a field with a pattern"))
 
 
-def _matchable(text: str) -> bytes:
-    return text.encode(errors="replace")
+def _field(spec: FieldSpec) -> _Field:
+    def capture(text: bytes) -> str | None:
+        match = spec.pattern.search(text)
+        return match[1].decode(errors="replace") if match and match[1] else None
+
+    return _Field(spec.path, _remembering(capture) if spec.pattern else None)
+
+
+def _test_of(name: str, include: list[FilterSpec], exclude: list[FilterSpec]) -> Callable[[str], bool]:
+    wanted, unwanted = ([pattern for on, pattern in specs if on == name] for specs in (include, exclude))
+
+    def passes(text: bytes) -> bool:
+        is_wanted = not wanted or any(pattern.fullmatch(text) for pattern in wanted)
+        return is_wanted and not any(pattern.fullmatch(text) for pattern in unwanted)
+
+    return _remembering(passes)
+
+
+def _remembering(match: Callable[[bytes], Result]) -> Callable[[str], Result]:
+    """A match takes microseconds, and the same short values come again and again."""
+
+    def match_text(text: str) -> Result:
+        return match(text.encode(errors="replace"))
+
+    remembered = lru_cache(maxsize=_REMEMBERED_MATCHES)(match_text)
+    return lambda text: remembered(text) if len(text) <= MAX_NAME_LENGTH else match_text(text)
 
 
 def _text(value: object, reason: Reason, what: str) -> str:
@@ -183,9 +214,9 @@ def _text(value: object, reason: Reason, what: str) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _missing(record: Record, field: FieldSpec, reason: Reason, setting: str) -> Invalid:
+def _missing(record: Record, field: _Field, reason: Reason, setting: str) -> Invalid:
     value = _lookup(record, field.path)
-    if value and field.pattern:
+    if value and field.capture:
         return Invalid(reason, f"the pattern of {setting} captures nothing in {shown(value)}")
     if value is not None or field.path in record:
         return Invalid(reason, f"the field {field.path!r} is empty")

@@ -1,0 +1,100 @@
+"""Drives the compiled walks. The plain decoder says what each new key means, so the two cannot differ there."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwatch.columns import Decoded, Event, Events, Ints, Records
+from tailwatch.config.settings import Settings
+from tailwatch.formats.avro_schemas import SINGLE_OBJECT_MAGIC, load_schema
+from tailwatch.formats.decoding import keys
+from tailwatch.formats.decoding.plain import PlainDecoder
+from tailwatch.formats.decoding.series_table import SeriesTable
+from tailwatch.formats.decoding.walk_avro import walk_avro
+from tailwatch.formats.decoding.walk_json import walk_json
+from tailwatch.formats.validity import Invalid
+
+# In place of a series' index.
+_PLAIN, _EXCLUDED = -1, -2
+
+
+class FastDecoder:
+    def __init__(self, settings: Settings, plain: PlainDecoder) -> None:
+        self._plain = plain
+        self._wanted_labels = plain.mapping.wanted_labels
+        self._fingerprint = np.frombuffer(
+            load_schema("event").header, "<u8", offset=len(SINGLE_OBJECT_MAGIC)
+        )[0]
+        self._has_registry = bool(settings.registry.url)
+        self._bare_is_event = settings.input.schema_file is None
+        self._reads_json = (
+            self._bare_is_event
+            and not settings.input.is_mapped
+            and not any(name.startswith("labels.") for name in self._wanted_labels)
+        )
+        self._start_over(None)
+
+    def _start_over(self, table: SeriesTable | None) -> None:
+        self._table = table
+        self._keys = keys.new_keys(self._wanted_labels)
+        self._meanings = np.empty(keys.MAX_KEYS, np.int32)  # by a key's number
+        self._meanings[keys.DEFERRED] = _PLAIN
+        self._resolved = keys.DEFERRED + 1
+
+    def decode(self, records: Records, latest_ms: int, table: SeriesTable) -> tuple[Decoded, Sequence[int]]:
+        """What the walks could read, and the rows that are left."""
+        if table is not self._table or keys.is_full(self._keys):
+            self._start_over(table)
+        walked = self._walk(records, latest_ms)
+        self._resolve_new_keys(records, latest_ms, table)
+        indexes = self._meanings.take(walked.key, mode="clip")
+
+        def event(row: int) -> Event:
+            return self._plain.read(records, row, latest_ms).events[0]
+
+        if indexes.min(initial=0) >= 0:
+            return Decoded([Events(walked.timestamp_ms, walked.latency_ms, indexes, table.series, event)]), ()
+        kept = np.flatnonzero(indexes >= 0)
+        columns = walked.timestamp_ms[kept], walked.latency_ms[kept], indexes[kept]
+        events = Events(*columns, table.series, lambda index: event(int(kept[index])))
+        left = np.flatnonzero(indexes == _PLAIN).tolist()
+        return Decoded([events], excluded=len(indexes) - len(kept) - len(left)), left
+
+    def _walk(self, records: Records, latest_ms: int) -> keys.Rows:
+        count = len(records)
+        lengths, is_bare = self._apply_headers(records)
+        columns = np.empty(count, np.int64), np.empty(count, np.float64), np.zeros(count, np.int32)
+        rows = keys.Rows(records.buffer, records.value_start, lengths, int(latest_ms), *columns)
+        frames = np.array([int.from_bytes(frame, "little") for frame in self._plain.event_frames], np.int64)
+        if walk_avro(rows, self._keys, self._fingerprint, frames, is_bare) and self._reads_json:
+            walk_json(rows, self._keys)
+        return rows
+
+    def _apply_headers(self, records: Records) -> tuple[Ints, NDArray[np.bool_]]:
+        """Each value's length, or -1 to hide it from the walks; and where a value with no prefix is an event."""
+        is_bare = np.full(len(records), self._bare_is_event)
+        headers = records.schema_ids
+        if not (headers and self._has_registry and len(records.buffer)):
+            return records.value_length, is_bare
+        names_event = {header: self._plain.names_event(header) for header in set(headers.values())}
+        rows = np.fromiter(headers, np.int64, len(headers))
+        is_event = np.fromiter(map(names_event.__getitem__, headers.values()), np.bool_, len(headers))
+        # The header outranks whatever else the value may look like.
+        is_event &= records.buffer.take(records.value_start[rows], mode="clip") & 0x81 == 0x80
+        is_bare[rows] = is_event
+        lengths = records.value_length.copy()
+        lengths[rows[~is_event]] = -1
+        return lengths, is_bare
+
+    def _resolve_new_keys(self, records: Records, latest_ms: int, table: SeriesTable) -> None:
+        used = int(self._keys.used[keys.KEYS_USED])
+        for number, row in enumerate(self._keys.first_rows[self._resolved : used].tolist(), self._resolved):
+            try:
+                events = self._plain.read(records, row, latest_ms).events
+                self._meanings[number] = (
+                    table.index(events[0].service, events[0].labels) if events else _EXCLUDED
+                )
+            except Invalid:
+                self._meanings[number] = _PLAIN
+        self._resolved = used
