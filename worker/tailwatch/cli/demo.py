@@ -1,0 +1,45 @@
+"""`tailwatch demo`."""
+
+import math
+import signal
+import threading
+import time
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.options import JsonFlag, with_settings
+from tailwatch.config.settings import Settings
+from tailwatch.config.units import parse_span
+from tailwatch.errors import TailwatchError
+
+
+@with_settings("http", "bootstrap", "input_topic")
+def demo(
+    settings: Settings,
+    duration: Annotated[
+        str | None, typer.Option(help="How long to run.", show_default="60s; for ever with --fleet-only")
+    ] = None,
+    fleet_only: Annotated[
+        bool, typer.Option("--fleet-only", help="Only send the fleet's events, to the broker at --bootstrap.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Watch the real worker catch a bad deploy in a simulated fleet. Needs no Kafka."""
+    try:
+        end_ms = time.time_ns() // 1_000_000 + parse_span(duration or "60s").ms
+    except ValueError as error:
+        raise TailwatchError(f"--duration: {error}") from None
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+
+    # Imported late: the worker takes seconds to load, which `--help` should not wait for.
+    if fleet_only:
+        from tailwatch.demo.fleet_only import run_fleet
+
+        run_fleet(settings, end_ms if duration else math.inf, as_json, stopping)
+    else:
+        from tailwatch.demo.show import run_demo
+
+        run_demo(settings, end_ms, as_json, stopping)

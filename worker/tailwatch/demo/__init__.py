@@ -1,0 +1,1 @@
+"""A simulated fleet with a bad deploy, watched by the real worker."""
