@@ -1,0 +1,114 @@
+"""How `send`, `replay` and `accuracy` take files: the argument, its flags, progress and bad rows."""
+
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from tailwatch.cli.terminal import err, printable
+from tailwatch.columns import Events
+from tailwatch.config.inputs import FILTER_SETTINGS, MAPPING_SETTINGS
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+
+if TYPE_CHECKING:
+    from tailwatch.formats.files import FileBatch
+
+FILE_FLAGS = (*MAPPING_SETTINGS, *FILTER_SETTINGS)
+FilesArgument = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="CSV, TSV or JSON Lines, gzipped or not; - for standard input."),
+]
+
+_SHOWN_BAD_ROWS = 10
+_HOPELESS_BAD_ROWS = 1000  # with no good one among them
+_LOG_EVERY_S = 10
+
+
+def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, None, None]:
+    """The files' events, in batches that are never empty. Progress and bad rows go to standard error.
+
+    Raises TailwatchError if a file cannot be read or has only bad rows, or if there are no events at all.
+    """
+    from tailwatch.formats.files import STANDARD_INPUT
+
+    stored = [path for path in paths if path != STANDARD_INPUT and (path.is_file() or not path.exists())]
+    # A wrong name or header in a later file must not come to light after the first has been sent.
+    for path in stored if len(paths) > 1 else ():
+        any(len(batch.events) or batch.excluded for batch in _batches(settings, path))
+    sizes = {path: path.stat().st_size for path in stored if path.exists()}
+    total_bytes = sum(sizes[path] for path in paths) if sizes.keys() == set(paths) else None
+
+    tally, done_bytes, logged_s = _Tally(), 0, time.monotonic()
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal
+    ) as progress:
+        task = progress.add_task("Reading", total=total_bytes)
+        for path in paths:
+            for batch in _batches(settings, path):
+                tally.add(batch)
+                if len(batch.events):
+                    yield batch.events
+                so_far = f"{tally.events:,} events so far"
+                progress.update(task, completed=done_bytes + batch.bytes_read, description=so_far)
+                if not err.is_terminal and time.monotonic() - logged_s > _LOG_EVERY_S:
+                    _say(so_far)
+                    logged_s = time.monotonic()
+            done_bytes += sizes.get(path, 0)
+    tally.conclude()
+
+
+def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
+    """Stops early at a file of nothing but bad rows, as the mapping is then the likely fault."""
+    from tailwatch.formats.files import read_file
+
+    bad_count, any_good, first_fault = 0, False, ""
+    for batch in read_file(path, settings, int(time.time() * 1000) + settings.max_future.ms):
+        any_good = any_good or bool(len(batch.events) or batch.excluded)
+        if batch.rejects and not any_good:
+            bad_count += len(batch.rejects)
+            first_fault = first_fault or _describe(batch, 0)
+            if bad_count >= _HOPELESS_BAD_ROWS:
+                break
+        yield batch
+    if bad_count and not any_good:
+        raise TailwatchError(f"{first_fault} (none of the {bad_count:,} rows read is valid)")
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.events = 0
+        self._excluded = 0
+        self._reasons: Counter[str] = Counter()
+
+    def add(self, batch: "FileBatch") -> None:
+        for number in range(min(len(batch.rejects), _SHOWN_BAD_ROWS - self._reasons.total())):
+            _say(_describe(batch, number))
+        self._reasons.update(reject.reason for reject in batch.rejects)
+        self.events += len(batch.events)
+        self._excluded += batch.excluded
+
+    def conclude(self) -> None:
+        if bad_count := self._reasons.total():
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
+            _say(f"Skipped {bad_count:,} bad {'row' if bad_count == 1 else 'rows'}: {reasons}.")
+        if self._excluded and not self.events:
+            raise TailwatchError(f"--include and --exclude left out all {self._excluded:,} events")
+        if not self.events:
+            raise TailwatchError("there are no events: the input is empty, or has only a header")
+        if self._excluded:
+            _say(f"Filters left out {self._excluded:,} events.")
+
+
+def _describe(batch: "FileBatch", number: int) -> str:
+    reject = batch.rejects[number]
+    return f"{batch.name}, line {reject.row}: {reject.detail}"
+
+
+def _say(text: str) -> None:
+    err.print(printable(text), soft_wrap=True)

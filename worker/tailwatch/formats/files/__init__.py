@@ -1,0 +1,27 @@
+"""Events from CSV, TSV and JSON Lines files, in batches of bounded size, by the worker's own rules."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+from tailwatch.formats.files.batches import Batcher, FileBatch
+from tailwatch.formats.files.json_lines import read_json_lines
+from tailwatch.formats.files.tables import read_table
+from tailwatch.formats.files.text import STANDARD_INPUT, open_text
+from tailwatch.formats.validity import END_OF_TIME_MS
+
+__all__ = ["STANDARD_INPUT", "FileBatch", "read_file"]
+
+
+def read_file(path: Path, settings: Settings, latest_ms: int = END_OF_TIME_MS) -> Iterator[FileBatch]:
+    """The content tells the format, not the name. Raises TailwatchError if the file as a whole is unfit."""
+    with open_text(path) as text:
+        batcher = Batcher(settings, text, latest_ms)
+        opening = "".join(text.head).lstrip()
+        if opening.startswith("{"):
+            yield from read_json_lines(text, batcher)
+        elif opening.startswith("[") and opening[1:].lstrip().startswith("{"):
+            raise TailwatchError(f"{text.name} is a JSON array; `jq -c '.[]'` makes it one object a line")
+        elif opening:
+            yield from read_table(text, batcher)
