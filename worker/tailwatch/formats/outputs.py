@@ -1,27 +1,21 @@
 """The output records as bytes: single-object Avro, Avro framed for a registry, or JSON."""
 
-import io
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any, Literal, cast
 
-import fastavro
 import orjson
 from fastavro.validation import validate
 
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import format_time, parse_time_ms
+from tailwatch.formats.avro_datums import encode_digest
+from tailwatch.formats.avro_input import read_datum
 from tailwatch.formats.avro_schemas import SINGLE_OBJECT_MAGIC, load_schema
-from tailwatch.formats.digest_datum import encode_digest
-from tailwatch.formats.registry import Registry
+from tailwatch.formats.registry import FRAME_MAGIC, Registry
 from tailwatch.slo.records import AlertRecord, alert_from_json, alert_json
 
 SchemaName = Literal["digest", "alert", "dead-letter", "status"]
-
-_FRAME_MAGIC = b"\0"
-_FRAME_BYTES = 5
-# What fastavro raises on bytes that do not fit the schema.
-_DAMAGED = (EOFError, IndexError, OverflowError, MemoryError, UnicodeDecodeError)
 
 
 def digest_json(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,10 +36,9 @@ class OutputWriter:
     """Encodes records as the settings say. The status topic is internal, and always single-object Avro."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self._topics = settings.topics
         self._as_json = settings.output_format == "json"
-        self._framed = bool(settings.registry.url) and not self._as_json
+        self._registry = Registry(settings.registry) if settings.registry.url and not self._as_json else None
         self._headers: dict[tuple[SchemaName, str], bytes] = {}
 
     def register(self) -> None:
@@ -74,10 +67,8 @@ class OutputWriter:
     def _header(self, schema_name: SchemaName, topic: str) -> bytes:
         if (header := self._headers.get((schema_name, topic))) is None:
             schema = load_schema(schema_name)
-            header = schema.header
-            if self._framed and schema_name != "status":
-                schema_id = Registry(self._settings.registry).register(f"{topic}-value", schema.text)
-                header = _FRAME_MAGIC + schema_id.to_bytes(_FRAME_BYTES - 1)
+            registry = self._registry if schema_name != "status" else None
+            header = registry.register(topic, schema) if registry else schema.header
             self._headers[schema_name, topic] = header
         return header
 
@@ -89,28 +80,19 @@ class OutputReader:
         self._registry = Registry(settings.registry) if settings.registry.url else None
 
     def decode(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
-        """Raises ValueError on a bad record, and TailwatchError if the registry cannot be asked."""
-        try:
-            if value.startswith(SINGLE_OBJECT_MAGIC):
-                return load_schema(schema_name).decode(value)
-            if value.startswith(_FRAME_MAGIC) and len(value) > _FRAME_BYTES:
-                return self._decode_framed(schema_name, value)
-        except _DAMAGED:
-            raise ValueError(f"the Avro {schema_name} record is cut short or damaged") from None
+        """Raises ValueError on a bad record, and RegistryUnavailable if the registry cannot be asked."""
+        schema = load_schema(schema_name)
+        if value.startswith(schema.header):
+            return cast(dict[str, Any], read_datum(schema.parsed, value, len(schema.header)))
         if value.startswith(b"{"):
             return _decode_json(schema_name, value)
+        if value.startswith(FRAME_MAGIC):
+            if self._registry is None:
+                raise ValueError("the record is framed for a schema registry: set registry.url to read it")
+            return self._registry.read(value, schema)
+        if value.startswith(SINGLE_OBJECT_MAGIC):
+            raise ValueError(f"the record's Avro fingerprint is not that of {schema_name}.avsc")
         raise ValueError(f"the record is neither Avro nor JSON: it starts with {value[:10]!r}")
-
-    def _decode_framed(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
-        if self._registry is None:
-            raise ValueError("the record is framed for a schema registry: set registry.url to read it")
-        written_with = self._registry.schema(int.from_bytes(value[1:_FRAME_BYTES]))
-        datum = io.BytesIO(value[_FRAME_BYTES:])
-        try:
-            record = fastavro.schemaless_reader(datum, written_with, load_schema(schema_name).parsed)
-        except fastavro.read.SchemaResolutionError:
-            raise ValueError(f"the record's schema in the registry is not that of a {schema_name}") from None
-        return cast(dict[str, Any], record)
 
 
 def _decode_json(schema_name: SchemaName, value: bytes) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
-from tailwatch.stream.connection import confluent_config, connect
+from tailwatch.stream.connection import confluent_config, connect, raise_if_refused
 
 Start = Literal["earliest", "latest"] | int | Mapping[int, int]
 """An end of the log, a Kafka time in epoch ms, or each partition's offset (earliest where it has none)."""
@@ -100,6 +100,7 @@ class Follower:
     def poll(self, timeout_s: float = _POLL_S) -> list[Fetched]:
         """Whatever has arrived, waiting at most this long for the first record."""
         first = self._consumer.poll(timeout_s)
+        raise_if_refused()
         fetched = []
         for message in [] if first is None else [first, *self._consumer.consume(_BATCH, 0)]:
             partition, offset = message.partition() or 0, message.offset() or 0

@@ -1,12 +1,14 @@
-"""Writes a digest record's Avro datum directly: a window has tens of thousands, and fastavro is far slower.
+"""Writes the two records that come by the ten thousand directly as Avro, since fastavro is far slower.
 
-A test holds these bytes equal to what the `avro` package writes from digest.avsc.
+Tests hold these bytes equal to what the `avro` package writes from the schemas.
 """
 
 import struct
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
+
+from tailwatch.columns import Event
 
 _DOUBLE = struct.Struct("<d").pack
 _THREE_DOUBLES = struct.Struct("<3d").pack
@@ -30,15 +32,27 @@ def _name(text: str) -> bytes:
     return _long(len(data)) + data
 
 
+def _labels(labels: Mapping[str, str]) -> bytes:
+    if not labels:
+        return _END_OF_BLOCKS
+    parts = [_long(len(labels))]
+    for name, value in labels.items():
+        parts += _name(name), _name(value)
+    return b"".join(parts) + _END_OF_BLOCKS
+
+
+def encode_event(header: bytes, event: Event) -> bytes:
+    # A union starts with the number of its branch.
+    trace_id = _long(0) if event.trace_id is None else _long(1) + _name(event.trace_id)
+    timing = _long(event.timestamp) + _DOUBLE(event.latency_ms)
+    return b"".join((header, timing, trace_id, _name(event.service), _labels(event.labels)))
+
+
 def encode_digest(header: bytes, record: Mapping[str, Any]) -> bytes:
     record_id = record["id"].encode()
     parts = [header, _long(len(record_id)), record_id, _name(record["origin"]), _name(record["service"])]
-    if labels := record["labels"]:
-        parts.append(_long(len(labels)))
-        for name, value in labels.items():
-            parts += _name(name), _name(value)
     parts += (
-        _END_OF_BLOCKS,
+        _labels(record["labels"]),
         _long(record["start"]),
         _long(record["end"]),
         b"\1" if record["late"] else b"\0",
