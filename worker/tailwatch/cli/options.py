@@ -7,18 +7,30 @@ from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
 
+from tailwatch.config.inputs import FILTER_SETTINGS, MAPPING_SETTINGS, InputSettings, RegistrySettings
 from tailwatch.config.load import load_settings
 from tailwatch.config.settings import Settings
 
-KAFKA_FLAGS = ("bootstrap", "prefix", "input_topic")
+KAFKA_FLAGS = ("bootstrap", "prefix", "input_topic", "registry")
 DIGEST_FLAGS = ("digest_compression", "digest_scale", "digest_cells")
 WINDOW_FLAGS = ("window", "grace", "idle_timeout", "rollup", "group_by", "max_series", *DIGEST_FLAGS)
 ALERT_FLAGS = ("threshold", "lookback", "min_samples", "chance")
+INPUT_FLAGS = ("input_format", "schema_file", *MAPPING_SETTINGS, *FILTER_SETTINGS)
 WORKER_FLAGS = (
     *("start", "role", "reader", "partitions", "replication", "session_timeout", "stall_timeout"),
-    *("output_format", "alertmanager", "http", "log_format", "log_level"),
+    *("origin", "output_format", "http", "log_format", "log_level"),
 )
+RUN_FLAGS = (*KAFKA_FLAGS, *WINDOW_FLAGS, *ALERT_FLAGS, "alertmanager", *WORKER_FLAGS, *INPUT_FLAGS)
+
+# Each flag's section (None for the top level), its name there, and its field.
+_SETTINGS: dict[str, tuple[str | None, str, FieldInfo]] = {
+    **{name: ("input", name, field) for name, field in InputSettings.model_fields.items()},
+    **{name: (None, name, field) for name, field in Settings.model_fields.items()},
+    "input_format": ("input", "format", InputSettings.model_fields["format"]),
+    "registry": ("registry", "url", RegistrySettings.model_fields["url"]),
+}
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")]
 _ConfigFlag = Annotated[
@@ -33,8 +45,12 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def load_and_call(config: Path | None = None, **arguments: Any) -> None:
-            given = {name: value for name in names if (value := arguments.pop(name, None)) is not None}
-            command(load_settings(Settings, config, given), **arguments)
+            given: dict[str, Any] = {}
+            for flag in names:
+                section, name, _ = _SETTINGS[flag]
+                if (value := arguments.pop(flag, None)) is not None:
+                    (given.setdefault(section, {}) if section else given)[name] = value
+            command(load_settings(config, given), **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [*own, _keyword("config", _ConfigFlag), *(_keyword(name, _flag(name)) for name in names)]
@@ -50,8 +66,11 @@ def _keyword(name: str, annotation: Any) -> inspect.Parameter:
 
 
 def _flag(name: str) -> Any:
-    field = Settings.model_fields[name]
-    shown = False if field.default in (None, ()) else str(field.default)
-    option = typer.Option(help=field.description, show_default=shown, rich_help_panel="Settings")
+    section, _, field = _SETTINGS[name]
+    option = typer.Option(
+        help=field.description,
+        show_default=False if field.default in (None, ()) else str(field.default),
+        rich_help_panel="Input" if section == "input" else "Settings",
+    )
     repeats = get_origin(field.annotation) is tuple
     return Annotated[list[str] | None, option] if repeats else Annotated[str | None, option]

@@ -17,14 +17,19 @@ from tailwatch.errors import TailwatchError
 S = TypeVar("S", bound=Settings)
 
 
-def load_settings(kind: type[S], path: Path | None, flags: Mapping[str, Any]) -> S:
+def load_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
     try:
-        variables = EnvSettingsSource(kind, env_prefix="TAILWATCH_", env_nested_delimiter="__")()  # type: ignore[arg-type]
-        return kind.model_validate(deep_update(_read_yaml(path) if path else {}, variables, dict(flags)))
+        variables = EnvSettingsSource(Settings, env_prefix="TAILWATCH_", env_nested_delimiter="__")()  # type: ignore[arg-type]
     except SettingsError as error:
         raise TailwatchError(
             f"bad TAILWATCH_ variable: {error}; lists of objects are written as JSON"
         ) from None
+    return validated(Settings, deep_update(_read_yaml(path) if path else {}, variables, dict(flags)))
+
+
+def validated(kind: type[S], values: Mapping[str, Any]) -> S:
+    try:
+        return kind.model_validate(values)
     except ValidationError as error:
         problems = "; ".join(_describe(problem, kind) for problem in error.errors())
         raise TailwatchError(f"bad setting: {problems}") from None

@@ -8,7 +8,7 @@ from pydantic_settings import NoDecode
 
 from tailwatch.config.inputs import InputSettings, RegistrySettings
 from tailwatch.config.kafka import KafkaSettings
-from tailwatch.config.notify import NotifySettings
+from tailwatch.config.notify import NotifySettings, check_url
 from tailwatch.config.objectives import Objective
 from tailwatch.config.section import Section
 from tailwatch.config.topics import Topics
@@ -36,6 +36,8 @@ class Settings(Section):
     """Names the output topics, internal topics, groups and transactions."""
     input_topic: TopicName = "latency-events"
     """The topic that holds the events."""
+    origin: str | None = None
+    """Names this job in its records and their ids. PREFIX@CLUSTER_ID when unset."""
     start: str = "earliest"
     """Where a new prefix starts reading: earliest, latest or an ISO 8601 time."""
     role: Literal["all", "ingest", "agent"] = "all"
@@ -115,6 +117,13 @@ class Settings(Section):
         host, _, port = self.http.rpartition(":")
         return host.strip("[]") or "127.0.0.1", int(port)
 
+    @field_validator("alertmanager")
+    @classmethod
+    def _check_alertmanagers(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for url in urls:
+            check_url(url)
+        return urls
+
     @field_validator("http")
     @classmethod
     def _check_http(cls, address: str) -> str:
@@ -153,7 +162,6 @@ class RollupSettings(Settings):
     """The same job over digest topics: its window is the period, and its prefix the output topic."""
 
     sources: tuple[TopicName, ...]
-    grace: Duration = Span(300_000)
 
     @property
     def topics(self) -> Topics:

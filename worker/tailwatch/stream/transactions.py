@@ -45,7 +45,6 @@ class Transactions:
             self._config
             | {"transactional.id": self.transactional_id, "transaction.timeout.ms": self._timeout_ms}
         )
-        self._producer.poll(0)  # serves an OAuth token request
         self._retry(self._producer.init_transactions)
 
     def write_plain(self, records: Iterable[Outgoing]) -> None:
@@ -61,7 +60,7 @@ class Transactions:
             raise KafkaException(failure)
 
     def begin(self) -> None:
-        self._producer.poll(0)
+        self._producer.poll(0)  # serves its logs and errors
         self._producer.begin_transaction()
 
     def write(self, records: Iterable[Outgoing]) -> None:

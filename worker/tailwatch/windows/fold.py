@@ -20,14 +20,18 @@ from tailwatch.windows.partial import Piece
 Rows = NDArray[np.int32]
 # Sees what went into each piece: its window's start, series and digests, and each value with its row.
 Observer = Callable[[int, Sequence[Series], Digests, Floats, Rows], None]
+_LEAST_EVIDENCE_BUDGET = 24
 
 
 class Folder:
-    def __init__(self, settings: Settings, observe: Observer | None = None) -> None:
+    def __init__(
+        self, settings: Settings, observe: Observer | None = None, evidence_budget: int = 160
+    ) -> None:
         self._window_ms = settings.window.ms
         self._shape = settings.shape
         self._objectives = Objectives(settings)
         self._observe = observe
+        self._evidence_budget = evidence_budget  # events that one fold may decode whole
         self._random = np.random.default_rng(0)
 
     def fold_events(self, batches: Sequence[Events]) -> Iterator[Piece]:
@@ -44,20 +48,27 @@ class Folder:
             return batches[batch].event(position - firsts[batch])
 
         for start_ms, positions in self._by_window(np.concatenate([batch.timestamp_ms for batch in batches])):
+            budget = max(self._evidence_budget * len(positions) // len(latency_ms), _LEAST_EVIDENCE_BUDGET)
             if len(positions) == len(latency_ms):
-                yield self._piece(start_ms, known, series_index, latency_ms, event_at)
+                yield self._piece(start_ms, known, series_index, latency_ms, event_at, budget)
             else:
                 event = _through(positions, event_at)
-                yield self._piece(start_ms, known, series_index[positions], latency_ms[positions], event)
+                yield self._piece(
+                    start_ms, known, series_index[positions], latency_ms[positions], event, budget
+                )
 
-    def fold_uploads(self, uploads: Uploads) -> Iterator[Piece]:
+    def fold_uploads(self, batches: Sequence[Uploads]) -> Iterator[Piece]:
         """One piece a window. Rows stay apart, so that the agent can drop repeats."""
-        if not len(uploads):
+        series = [one for batch in batches for one in batch.series]
+        if not series:
             return
-        hashes = b"".join(blake2b(identity.encode(), digest_size=8).digest() for identity in uploads.identity)
-        block = Block(uploads.series, uploads.digests, np.zeros(len(uploads), np.int64))
-        whole = Piece(0, block, np.frombuffer(hashes, "<i8"))
-        for start_ms, positions in self._by_window(uploads.start_ms):
+        identities = (identity.encode() for batch in batches for identity in batch.identity)
+        hashes = b"".join(blake2b(identity, digest_size=8).digest() for identity in identities)
+        digests = Digests.concatenate([batch.digests for batch in batches])
+        whole = Piece(
+            0, Block(series, digests, np.zeros(len(series), np.int64)), np.frombuffer(hashes, "<i8")
+        )
+        for start_ms, positions in self._by_window(np.concatenate([batch.start_ms for batch in batches])):
             yield whole.take(positions)._replace(start_ms=start_ms)
 
     def _by_window(self, times_ms: Ints) -> Iterator[tuple[int, Ints]]:
@@ -79,13 +90,14 @@ class Folder:
         index: Rows,
         values: Floats,
         event: Callable[[int], Event],
+        budget: int,
     ) -> Piece:
         series, rows = _number_rows(known, index)
         cuts = list(map(self._objectives.cuts, series))
         digests = Digests.from_values(values, rows, len(series), self._shape, cuts)
         if self._observe:
             self._observe(start_ms, series, digests, values, rows)
-        evidence = collect_evidence(series, cuts, values, rows, event, self._random)
+        evidence = collect_evidence(series, cuts, values, rows, event, self._random, budget=budget)
         first_offsets = np.zeros(len(series), np.int64)
         return Piece(
             start_ms, Block(series, digests, first_offsets, {one: [e] for one, e in evidence.items()})

@@ -1,0 +1,1 @@
+"""Partials in, outputs out: the Faust agent, its table and its commits."""

@@ -1,0 +1,1 @@
+"""Input records in, partials out. Keeps no state but its offsets."""

@@ -1,0 +1,50 @@
+"""The HTTP server. Probes and metrics are never guarded by the token."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+from tailwatch.health import Pulse
+from tailwatch.web.routes import add_routes
+
+
+@asynccontextmanager
+async def serve(
+    settings: Settings, registry: CollectorRegistry, pulses: Sequence[Pulse]
+) -> AsyncIterator[int]:
+    """Yields the port."""
+
+    async def metrics(_: web.Request) -> web.Response:
+        page = await asyncio.to_thread(generate_latest, registry)
+        return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def healthz(_: web.Request) -> web.Response:
+        return _verdict([f"{pulse.name} is stuck" for pulse in pulses if pulse.stuck])
+
+    async def readyz(_: web.Request) -> web.Response:
+        return _verdict([f"{pulse.name} is joining or recovering" for pulse in pulses if not pulse.ready])
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    add_routes(app, settings)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *settings.http_address).start()
+        except OSError as error:
+            raise TailwatchError(
+                f"cannot listen on {settings.http}: {error.strerror}; set another --http"
+            ) from None
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+def _verdict(problems: list[str]) -> web.Response:
+    return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
