@@ -1,0 +1,85 @@
+"""`tailwatch check`"""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tailwatch.cli.options import RUN_FLAGS, JsonFlag, with_settings
+from tailwatch.cli.terminal import out, print_json, printable
+from tailwatch.config.objectives import percentile_name
+from tailwatch.config.settings import Settings
+from tailwatch.errors import TailwatchError
+
+if TYPE_CHECKING:
+    from tailwatch.formats.decoding import Decoder
+    from tailwatch.stream.inspection import Finding
+
+ConnectFlag = Annotated[
+    bool,
+    typer.Option("--connect", help="Also verify the login, topics and permissions, and decode some input."),
+]
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@with_settings(*RUN_FLAGS)
+def check(settings: Settings, connect: ConnectFlag = False, as_json: JsonFlag = False) -> None:
+    """Check the settings that `run` would use. Writes nothing, and fails if it finds an error."""
+    from tailwatch.formats.decoding import Decoder
+
+    decoder = Decoder(settings, compiled=False)  # opens the schema files that the settings name
+    errors = []
+    for finding in chain(_summarise(settings), _inspect(settings, decoder) if connect else ()):
+        if as_json:
+            print_json({"type": "check", **finding._asdict()})
+        else:
+            out.print(f"{finding.status:8}", style=_COLOURS[finding.status], end="")
+            out.print(printable(f"{finding.subject}: {finding.message}"), soft_wrap=True)
+        if finding.status == "error":
+            errors.append(finding.subject)
+    if errors:
+        raise TailwatchError(f"the check failed: {', '.join(errors)}")
+
+
+def _summarise(settings: Settings) -> Iterator["Finding"]:
+    """Names no URL and no secret: a webhook's URL is often its only password."""
+    from tailwatch.slo.objectives import Objectives
+    from tailwatch.stream.inspection import Finding
+
+    rules = Objectives(settings).rules
+    kafka = settings.kafka
+    login = [kafka.security_protocol, kafka.sasl_mechanism, kafka.cert_file and "client certificate"]
+    yield Finding("ok", "kafka", f"{settings.bootstrap} ({', '.join(map(str, filter(None, login)))})")
+    if kafka.security_protocol == "SASL_PLAINTEXT" and kafka.sasl_mechanism in ("PLAIN", "OAUTHBEARER"):
+        yield Finding("warning", "kafka", "credentials cross the network unencrypted; use SASL_SSL")
+    yield Finding("ok", "topics", f"reads {settings.input_topic}, writes {settings.prefix}.*")
+    yield Finding(
+        "ok", "windows", f"{settings.window}, grace {settings.grace}, roll-ups of {settings.rollup}"
+    )
+    yield Finding("ok", "series", ", ".join(("service", *settings.group_by)))
+    for rule in rules:
+        goal = f"{percentile_name(rule.quantile)} at most {rule.threshold_ms:g} ms"
+        yield Finding("ok", f"objective {rule.name}", f"{goal}, for {', '.join(rule.services)}")
+    if not rules:
+        yield Finding("warning", "objectives", "none, so nothing will alert; set --threshold or `objectives`")
+    targets = {"Alertmanager replicas": len(settings.alertmanager), "webhooks": len(settings.notify.webhooks)}
+    named = [f"{name}: {count}" for name, count in targets.items() if count]
+    yield Finding("ok", "alerts", ", ".join([f"to {settings.topics.alerts}", *named]))
+
+
+def _inspect(settings: Settings, decoder: "Decoder") -> Iterator["Finding"]:
+    from confluent_kafka import KafkaException
+
+    from tailwatch.stream.connection import connect
+    from tailwatch.stream.inspection import Finding, inspect_cluster
+    from tailwatch.stream.sampling import inspect_input
+
+    admin = connect(settings)
+    try:
+        yield Finding("ok", "login", f"accepted; brokers: {len(admin.list_topics(timeout=10).brokers)}")
+        yield from inspect_cluster(admin, settings)
+        if settings.role != "agent":
+            yield from inspect_input(admin, settings, decoder)
+    except KafkaException as error:
+        yield Finding("error", "kafka", error.args[0].str())
