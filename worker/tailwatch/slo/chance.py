@@ -1,0 +1,26 @@
+"""Whether a count of slow requests could be luck."""
+
+import math
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def beyond_luck(slow: int, total: int, share: float, chance: float) -> bool:
+    """Whether P(X >= slow) <= chance, where each of `total` requests is slow with probability `share`."""
+    if chance >= 1 or slow <= 0 or share >= 1:
+        return chance >= 1
+    ways = math.lgamma(total + 1) - math.lgamma(slow + 1) - math.lgamma(total - slow + 1)
+    log_term = ways + slow * math.log(share) + (total - slow) * math.log1p(-share)
+    if slow <= total * share and (chance < 0.5 or log_term < -700):
+        return False  # From the mean or below it, the tail is at least a half.
+    term, odds, tail = math.exp(log_term), share / (1 - share), 0.0
+    for count in range(slow, total + 1):
+        ratio = (total - count) / (count + 1) * odds
+        # The ratio of one term to the last only falls, so a geometric series bounds the rest.
+        if ratio < 1 and tail + term / (1 - ratio) <= chance:
+            return True
+        tail += term
+        if tail > chance:
+            return False
+        term *= ratio
+    return True

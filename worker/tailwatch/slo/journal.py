@@ -1,0 +1,140 @@
+"""Recent digests and evidence, to explain an alert with. No verdict needs them, so none is stored."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tailwatch.columns import Ints
+from tailwatch.digest import Digests, Shape
+from tailwatch.digest.shape import Bools
+from tailwatch.series import Series
+from tailwatch.slo.objectives import Rule
+from tailwatch.slo.recent import Counts
+from tailwatch.slo.records import Evidence
+from tailwatch.slo.tallies import summarize
+
+EvidenceParts = Mapping[Series, Sequence[bytes]]
+
+_MAX_BYTES = 8 << 20
+_PAGE_BYTES, _ITEM_BYTES = 2000, 150  # roughly what Python adds
+_ENOUGH_PARTS = 400
+
+
+class Estimate(NamedTuple):
+    value_ms: float | None = None
+    low_ms: float | None = None
+    high_ms: float | None = None
+
+
+@dataclass
+class _Page:
+    end_ms: int
+    series: Sequence[Series]
+    digests: Digests
+    evidence: EvidenceParts
+    nbytes: int = 0
+
+
+class Journal:
+    """Holds the latest window whole. Of older ones it keeps the evidence, and digests with slow requests."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._pages: deque[_Page] = deque()
+        self._nbytes = 0
+
+    def add(self, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts) -> None:
+        parts = {one: tuple(own) for one, own in evidence.items()}
+        self._pages.append(_Page(end_ms, series, digests, parts))
+
+    def trim_latest(self, has_slow: Bools) -> None:
+        page = self._pages[-1]
+        rows = np.flatnonzero(has_slow)
+        if not len(rows) and not page.evidence:
+            self._pages.pop()
+            return
+        page.series, page.digests = [page.series[row] for row in rows.tolist()], page.digests.take(rows)
+        page.nbytes = _PAGE_BYTES + page.digests.nbytes + _ITEM_BYTES * len(rows)
+        page.nbytes += sum(len(part) + _ITEM_BYTES for parts in page.evidence.values() for part in parts)
+        self._nbytes += page.nbytes
+        while self._nbytes > _MAX_BYTES:
+            self._nbytes -= self._pages.popleft().nbytes
+
+    def estimates(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Estimate]:
+        """The quantile of each series over its span, which is either the latest window or in breach."""
+        finder = _Finder(rule, series, counts.start_ms)
+        parts, owners = [], []
+        for page in self._pages:
+            if found := finder.find(page.end_ms, page.series):
+                parts.append(page.digests.take([row for row, _ in found]))
+                owners += [owner for _, owner in found]
+        estimates = [Estimate()] * len(series)
+        if not parts:
+            return estimates
+        known = Digests.concatenate(parts)
+        covered, targets = np.unique(owners, return_inverse=True)
+        known_slow = np.bincount(targets, known.count_above(rule.threshold_ms)[0])
+        slow = counts.slow[covered]
+        whole = known_slow >= slow
+        # Above the threshold a quantile depends on the fast requests' number alone, so zeros stand in for
+        # those that were not kept. If slow ones are missing too, the known ones are taken as typical.
+        total = counts.total[covered] * np.where(whole, 1, known_slow / np.maximum(slow, 1))
+        missing = (total - np.bincount(targets, known.count)).round().astype(np.int64)
+        padded = np.flatnonzero(missing > 0)
+        zeros = self._zeros(missing[padded], rule.threshold_ms)
+        merged = Digests.merge([known, zeros], [targets, padded], len(covered), self._shape)
+        values = merged.quantiles([rule.quantile])[:, 0]
+        columns = (covered, whole, values, *merged.quantile_bounds(rule.quantile))
+        for owner, is_whole, value, low, high in zip(*(column.tolist() for column in columns), strict=True):
+            if is_whole:
+                estimates[owner] = Estimate(value, low, high)
+            elif value > rule.threshold_ms:
+                estimates[owner] = Estimate(value, rule.threshold_ms, None)
+        return estimates
+
+    def evidence(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Evidence | None]:
+        finder = _Finder(rule, series, counts.start_ms)
+        parts: list[list[bytes]] = [[] for _ in series]
+        for page in reversed(self._pages):
+            sampled = list(page.evidence)
+            # Whole windows only: a part of one could leave out just the healthy hosts.
+            wanted = [
+                pair for pair in finder.find(page.end_ms, sampled) if len(parts[pair[1]]) < _ENOUGH_PARTS
+            ]
+            for row, owner in wanted:
+                parts[owner] += page.evidence[sampled[row]]
+        slow_shares = (counts.slow / np.maximum(counts.total, 1)).tolist()
+        return [
+            summarize(own, rule.threshold_ms, share) for own, share in zip(parts, slow_shares, strict=True)
+        ]
+
+    def _zeros(self, counts: Ints, threshold_ms: float) -> Digests:
+        rows = len(counts)
+        ones = Digests.from_values(
+            np.zeros(rows), np.arange(rows), rows, self._shape, [(threshold_ms,)] * rows
+        )
+        ones.heads["count"] = counts
+        return replace(ones, weights=counts)
+
+
+class _Finder:
+    """Finds the rows of a page that count towards some judged series, within each one's span."""
+
+    def __init__(self, rule: Rule, judged: Sequence[Series], start_ms: Ints) -> None:
+        self._rule, self._start_ms, self._earliest_ms = rule, start_ms.tolist(), start_ms.min()
+        self._services = {series.service for series in judged}
+        self._judged: dict[Series | None, int] = {series: owner for owner, series in enumerate(judged)}
+        self._owners: dict[Series, int | None] = {}
+
+    def find(self, end_ms: int, series: Sequence[Series]) -> list[tuple[int, int]]:
+        found = []
+        for row, one in enumerate(series if end_ms > self._earliest_ms else ()):
+            if one.service in self._services:
+                if one not in self._owners:
+                    self._owners[one] = self._judged.get(self._rule.judged_as(one))
+                if (owner := self._owners[one]) is not None and end_ms > self._start_ms[owner]:
+                    found.append((row, owner))
+        return found
