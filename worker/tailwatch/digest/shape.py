@@ -51,7 +51,7 @@ class Shape:
     def k_range(self, count: Floats) -> Floats:
         """How many units of the scale function lie between the first and the last of `count` values."""
         if self.scale == "tail":
-            return -self.compression * np.log(0.5 / count + _TAIL_FLOOR)
+            return self.compression * np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR))
         if self.scale in ("k0", "k1"):
             return np.full(len(count), self.compression / 2)
         return 2 * np.log(2 * count) / self._steepness(count)
@@ -60,11 +60,11 @@ class Shape:
         """The inverse of the scale function, with k = 0 at the first value. A centroid spans one unit."""
         if self.scale == "tail":
             # k = -c ln(1 + floor - q) ignores the count, so a host's digest is as fine as any merge needs.
-            return -np.expm1(k * (-1 / self.compression))
+            return -(1 + _TAIL_FLOOR) * np.expm1(k * (-1 / self.compression))
         if self.scale == "k0":
             return k * (2 / self.compression)
         if self.scale == "k1":
-            return np.sin(k * (math.pi / self.compression)) ** 2
+            return np.sin(math.pi * np.minimum(k / self.compression, 0.5)) ** 2
         odds = np.exp(k * self._steepness(count)) / (2 * count)
         if self.scale == "k2":
             return odds / (1 + odds)
