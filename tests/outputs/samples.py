@@ -37,3 +37,58 @@ DEAD_LETTER = {
     "value": b"\xff\x1b[2J",
     "truncated": False,
 }
+
+ALERT = {
+    "id": "alert-1",
+    "origin": "test",
+    "state": "firing",
+    "objective": "p99.9",
+    "kind": "quantile",
+    "service": "checkout",
+    "labels": {},
+    "severity": "page",
+    "extra_labels": {"team": "shop"},
+    "runbook": None,
+    "at": START_MS + 10_000,
+    "since": START_MS + 10_000,
+    "reason": None,
+    "quantile": 0.999,
+    "threshold_ms": 500.0,
+    "value_ms": 900.0,
+    "value_low_ms": 896.0,
+    "value_high_ms": 900.0,
+    "span_start": START_MS,
+    "count": 1000,
+    "slow_count": 30,
+    "slow_count_max": 30,
+    "burn_rate": 30.0,
+    "budget_remaining": None,
+    "evidence": {
+        "suspects": [{"label": "version", "value": "v2", "slow_share": 1.0, "all_share": 0.25}],
+        "slowest": [{"trace_id": "abc", "latency_ms": 900.0}],
+        "sampled": [],
+    },
+}
+
+STATUS = {
+    "service": "checkout",
+    "at": START_MS,
+    "verdicts": [
+        {
+            "objective": "p99.9",
+            "labels": {},
+            "quantile": 0.999,
+            "threshold_ms": 500.0,
+            "state": "firing",
+            "firing": ["quantile"],
+            "last_seen": START_MS,
+            "count": 1000,
+            "slow_count": 30,
+            "min_samples": 100,
+            "budget_remaining": -0.5,
+        }
+    ],
+    "omitted": 0,
+}
+
+RECORDS = {"digest": digest_record(), "alert": ALERT, "dead-letter": DEAD_LETTER, "status": STATUS}

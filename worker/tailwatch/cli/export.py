@@ -16,7 +16,7 @@ from tailwatch.errors import TailwatchError
 Format = Literal["csv", "dunning", "elasticsearch-histogram", "elasticsearch-tdigest", "postgres"]
 
 
-@with_settings("bootstrap", "prefix")
+@with_settings("bootstrap", "prefix", "registry")
 def export(
     settings: Settings,
     output: Annotated[
@@ -65,7 +65,9 @@ def export(
     sys.stdout.flush()
     err.print(f"Exported {written:,} records from {topic}.", soft_wrap=True)
     if skipped:
-        raise TailwatchError(f"{skipped:,} records could not be read; the first is {topic}{first_fault}")
+        raise TailwatchError(
+            f"{skipped:,} of the records could not be read; the first is {topic}{first_fault}"
+        )
 
 
 def _time_ms(flag: str, text: str | None, default: float) -> float:

@@ -7,7 +7,7 @@ from itertools import chain
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailwatch.cli.file_input import FILE_FLAGS, FilesArgument, read_events
-from tailwatch.cli.options import KAFKA_FLAGS, JsonFlag, with_settings
+from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json
 from tailwatch.columns import Events
 from tailwatch.config.settings import Settings
@@ -16,7 +16,7 @@ from tailwatch.errors import TailwatchError
 _DELIVERY_TIMEOUT_MS = 60_000
 
 
-@with_settings(*KAFKA_FLAGS, "partitions", "replication", *FILE_FLAGS)
+@with_settings("bootstrap", "prefix", "input_topic", "partitions", "replication", *FILE_FLAGS)
 def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) -> None:
     """Write the events in CSV or JSON Lines files to the input topic."""
     from tailwatch.stream.connection import connect

@@ -28,7 +28,7 @@ _OUTPUTS: dict[str, tuple["SchemaName", "Kind"]] = {
 }
 
 
-@with_settings("bootstrap", "prefix")
+@with_settings("bootstrap", "prefix", "registry")
 def tail(
     settings: Settings,
     output: Annotated[

@@ -1,0 +1,131 @@
+import io
+import json
+import subprocess
+from base64 import b64encode
+from pathlib import Path
+
+import avro.io
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailwatch.columns import Event
+from tailwatch.config.settings import RollupSettings, Settings
+from tailwatch.digest import TDigest
+from tailwatch.formats.avro_datums import encode_digest, encode_event
+from tailwatch.formats.avro_schemas import load_schema
+from tailwatch.formats.outputs import OutputReader, OutputWriter
+from tests.outputs.samples import RECORDS, digest_record
+from tests.support.maven import classpath
+from tests.support.programs import REPOSITORY, require
+
+AVRO, JSON = OutputWriter(Settings()), OutputWriter(Settings(output_format="json"))
+READER = OutputReader(Settings())
+FIXTURES = REPOSITORY / "tests" / "fixtures" / "v1"
+
+LONGS, DOUBLES = st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False)
+TEXT = st.text("aé\0😀", max_size=80)
+LABELS = st.dictionaries(TEXT, TEXT, max_size=3)
+
+
+def reference_datum(schema_name, record):
+    buffer = io.BytesIO()
+    avro.io.DatumWriter(load_schema(schema_name).definition).write(record, avro.io.BinaryEncoder(buffer))
+    return buffer.getvalue()
+
+
+@given(
+    st.fixed_dictionaries(
+        dict.fromkeys(("id", "origin", "service"), TEXT)
+        | dict.fromkeys(("start", "end", "count"), LONGS)
+        | dict.fromkeys(("sum_ms", "min_ms", "max_ms"), DOUBLES)
+        | {
+            "labels": LABELS,
+            "late": st.booleans(),
+            "quantiles": st.dictionaries(TEXT, DOUBLES, max_size=3),
+            "over": st.lists(st.fixed_dictionaries({"threshold_ms": DOUBLES, "count": LONGS}), max_size=3),
+            "digest": st.binary(max_size=200),
+        }
+    )
+)
+def test_a_digest_record_is_written_as_the_avro_package_writes_it(record):
+    assert encode_digest(b"", record) == reference_datum("digest", record)
+
+
+@given(st.builds(Event, LONGS, DOUBLES, st.none() | TEXT, TEXT, LABELS))
+def test_an_event_is_written_as_the_avro_package_writes_it(event):
+    assert encode_event(b"", event) == reference_datum("event", event._asdict())
+
+
+@pytest.mark.parametrize("writer", [AVRO, JSON], ids=["avro", "json"])
+@pytest.mark.parametrize("name", RECORDS)
+def test_every_record_is_read_back_unchanged(writer, name):
+    assert READER.decode(name, writer.encode(name, "topic", RECORDS[name])) == RECORDS[name]
+
+
+def test_json_has_iso_times_and_names_the_tier():
+    def document(writer, topic):
+        return json.loads(writer.encode("digest", topic, RECORDS["digest"]))
+
+    window = document(JSON, "tailwatch.digests")
+    assert (window["type"], window["start"], window["quantiles"]["0.999"]) == (
+        "window",
+        "2026-01-05T10:00:00Z",
+        900,
+    )
+    assert document(JSON, "tailwatch.rollups")["type"] == "rollup"
+    job = OutputWriter(RollupSettings(prefix="daily", sources=["hours"], output_format="json"))
+    assert document(job, "daily")["type"] == "rollup"
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "digest.avro",
+        "digest.json",
+        "alert.avro",
+        "alert.json",
+        "dead-letter.avro",
+        "dead-letter.json",
+        "status.avro",
+    ],
+)
+def test_records_of_version_1_stay_readable(file):
+    name = Path(file).stem
+    record = READER.decode(name, (FIXTURES / f"output-{file}").read_bytes())
+    expected = dict(RECORDS[name])
+    if name == "digest":
+        del expected["digest"]
+        assert TDigest.from_bytes(record["digest"]).centroids()[0].tolist() == [1, 2, 900]
+    assert {field: record[field] for field in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (b"", "neither Avro nor JSON"),
+        (AVRO.encode("digest", "topic", digest_record())[:-5], "cut short"),
+        (AVRO.encode("alert", "topic", RECORDS["alert"]), "not that of digest.avsc"),
+        (b"\0\0\0\0\7abc", "set registry.url"),
+        (b'{"start": ', "malformed"),
+        (b'{"service": "a"}', "has no 'start'"),
+        (JSON.encode("digest", "topic", digest_record(count="many")), "wrong type"),
+    ],
+    ids=lambda part: part if isinstance(part, str) else "",
+)
+def test_a_bad_record_raises_an_error_that_names_the_cause(value, cause):
+    with pytest.raises(ValueError, match=cause):
+        READER.decode("digest", value)
+
+
+def test_javas_avro_reads_every_output():
+    lines = [
+        f"{REPOSITORY / 'schemas' / name}.avsc\t{b64encode(AVRO.encode(name, 'topic', record)).decode()}"
+        for name, record in RECORDS.items()
+    ]
+    program = Path(__file__).with_name("AvroToJson.java")
+    command = [require("java"), "-cp", classpath("org.apache.avro:avro:1.12.2"), program]
+    printed = subprocess.check_output(command, input="\n".join(lines).encode())
+    # Java prints bytes as Latin-1 text.
+    expected = json.loads(json.dumps([*RECORDS.values()], default=lambda data: data.decode("latin-1")))
+    assert [json.loads(line) for line in printed.splitlines()] == expected
