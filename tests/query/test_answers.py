@@ -1,0 +1,253 @@
+import json
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+
+from tailwatch.config.settings import Settings
+from tailwatch.config.units import format_time
+from tailwatch.digest import rank
+from tailwatch.query import archive as archive_module
+from tailwatch.query import log as log_module
+from tailwatch.query import merging
+from tailwatch.query.answer import answer, chart
+from tailwatch.query.archive import Archive, StillReading, TooLarge
+from tailwatch.query.log import Log
+from tailwatch.query.question import Question
+from tailwatch.stream.routing import partition_of
+from tests.query.published import HOUR, MINUTE, PARTITIONS, T0, THRESHOLD_MS, Published, digest_record
+from tests.support.programs import wait_for
+
+EU, US = {"region": "eu"}, {"region": "us"}
+
+
+@pytest.fixture(scope="module")
+def published(bootstrap):
+    """Three and a half hours of `shop`, beside a service with labels. Tests may add other services."""
+    published = Published(bootstrap, f"test-{uuid.uuid4().hex[:10]}")
+    published.hours("shop", T0, T0 + 210 * MINUTE)
+    published.supplement("shop", T0 + 70 * MINUTE)
+    for labels in (EU, US):
+        published.hours("regional", T0, T0 + 90 * MINUTE, labels)
+    return published
+
+
+@pytest.fixture(scope="module")
+def log(published):
+    with closing(Log(published.settings)) as log:
+        yield log
+
+
+@pytest.fixture
+def archive(published, log):
+    """With the default window, which is not the one that the records were written with."""
+    return Archive(Settings(prefix=published.settings.prefix), log)
+
+
+def minutes(service, start, end, **more):
+    return Question(service, T0 + int(start * MINUTE), T0 + int(end * MINUTE), **more)
+
+
+def assert_describes(document, values):
+    assert (document["count"], document["min_ms"], document["max_ms"]) == (len(values), values[0], values[-1])
+    assert document["sum_ms"] == pytest.approx(values.sum())
+    for q, (low, high) in document["quantile_bounds"].items():
+        assert low <= values[rank(float(q), len(values)) - 1] <= high <= low * 1.125
+        assert low <= document["quantiles"][q] <= high
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "rollups", "windows"),
+    [
+        pytest.param(0, 180, 4, 0, id="whole hours"),
+        pytest.param(45, 135, 2, 30, id="an hour between two edges"),
+        pytest.param(50, 75, 0, 26, id="two edges that meet"),
+        pytest.param(5, 6, 0, 1, id="one window"),
+        pytest.param(120, 600, 1, 30, id="an hour not yet rolled up"),
+        pytest.param(-600, 60, 1, 0, id="from before the data"),
+    ],
+)
+def test_hours_are_used_where_they_fit_and_each_event_counts_once(
+    published, archive, start, end, rollups, windows
+):
+    question = minutes("shop", start, end)
+    document = answer(archive, question)
+    assert_describes(document, published.truth("shop", question.from_ms, question.to_ms))
+    assert document["records"] == {"rollups": rollups, "windows": windows}
+    assert document["notes"] == []
+
+
+def test_a_range_that_cuts_through_windows_is_widened_and_says_so(published, archive):
+    document = answer(archive, minutes("shop", 10.5, 12.25))
+    assert_describes(document, published.truth("shop", T0 + 10 * MINUTE, T0 + 13 * MINUTE))
+    assert (document["from"], document["start"]) == ("2026-01-05T00:10:30Z", "2026-01-05T00:10:00Z")
+    assert document["end"] == "2026-01-05T00:13:00Z"
+    assert "counted whole" in document["notes"][0]
+
+
+def test_the_share_over_a_threshold_is_exact_at_a_cut_and_bounded_elsewhere(published, archive):
+    values = published.truth("shop", T0, T0 + 3 * HOUR)
+    loose, exact = answer(archive, minutes("shop", 0, 180, thresholds_ms=(100, THRESHOLD_MS)))["over"]
+    assert exact["count_bounds"] == [(values > THRESHOLD_MS).sum()] * 2
+    assert exact["share"] == (values > THRESHOLD_MS).mean()
+    assert loose["count_bounds"][0] < (values > 100).sum() < loose["count_bounds"][1]
+    assert loose["count"] == pytest.approx((values > 100).sum(), rel=0.02)
+
+
+def test_a_label_slice_takes_only_its_series(published, archive):
+    for labels in ({}, EU):
+        document = answer(archive, minutes("regional", 30, 90, labels=labels))
+        assert_describes(document, published.truth("regional", T0 + 30 * MINUTE, T0 + 90 * MINUTE, labels))
+
+
+def test_a_slice_by_a_label_that_is_not_kept_is_empty_and_says_why(archive):
+    document = answer(archive, minutes("regional", 0, 60, labels={"host": "a"}))
+    assert (document["count"], document["quantiles"], document["max_ms"]) == (0, {}, None)
+    assert "group_by" in document["notes"][0]
+
+
+def test_a_warm_archive_sees_new_records_and_drops_repeated_ids(published, archive):
+    question = minutes("growing", 0, 120)
+    records = published.windows("growing", T0, T0 + 10 * MINUTE)
+    assert answer(archive, question)["count"] == 500
+    published.write(published.topics.digests, *records[:3])
+    published.hours("growing", T0 + 10 * MINUTE, T0 + 65 * MINUTE)
+    published.write(
+        published.topics.rollups,
+        *[digest_record("growing", T0, T0 + HOUR, published.truth("growing", T0, T0 + HOUR))] * 2,
+    )
+    published.supplement("growing", T0)
+    assert_describes(answer(archive, question), published.truth("growing", T0, T0 + 2 * HOUR))
+    assert answer(archive, minutes("growing", 0, 5))["count"] == 253
+
+
+def test_the_answer_is_the_same_whatever_was_asked_before_and_however_little_is_cached(
+    published, log, monkeypatch
+):
+    monkeypatch.setattr(merging, "_CHUNK_BYTES", 5000)
+    question = minutes("shop", 20, 200)
+    fresh = answer(Archive(published.settings, log), question)
+    monkeypatch.setattr(archive_module, "CACHE_BYTES", 40_000)
+    cramped = Archive(published.settings, log)
+    for other in (minutes("shop", 190, 200), minutes("regional", 0, 60), minutes("shop", 1, 30)):
+        answer(cramped, other)
+    assert answer(cramped, question) == fresh
+    assert_describes(fresh, published.truth("shop", question.from_ms, question.to_ms))
+
+
+def test_only_what_was_written_around_the_range_or_later_is_read(bootstrap, prefix, log):
+    now = time.time_ns() // 1_000_000 // MINUTE * MINUTE
+    own = Published(bootstrap, prefix)
+    archive = Archive(own.settings, log)
+    for start, written in (
+        (now - 9 * HOUR, now - 9 * HOUR),
+        (now - HOUR, now - 110 * MINUTE),
+        (now - HOUR, now),
+    ):
+        own.write(own.topics.digests, digest_record("a", start, start + MINUTE, [1]), timestamp=written)
+    assert answer(archive, Question("a", now - HOUR, now))["count"] == 2
+    assert archive.shelf(own.topics.digests, "a", now - HOUR).offsets == range(1, 3)
+    assert answer(archive, Question("a", now - 10 * HOUR, now))["count"] == 3
+
+
+def test_open_and_aborted_transactions_are_not_counted(bootstrap, prefix, log):
+    own = Published(bootstrap, prefix)
+    archive, question = Archive(own.settings, log), minutes("a", 0, 5)
+    producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix})
+    producer.init_transactions(30)
+    for finish, values in ((producer.abort_transaction, [1] * 10), (producer.commit_transaction, [1, 2])):
+        producer.begin_transaction()
+        own.write(own.topics.digests, digest_record("a", T0, T0 + MINUTE, values), producer=producer)
+        assert answer(archive, question)["count"] == 0
+        finish(30)
+    assert wait_for(lambda: answer(archive, question)["count"], "the commit") == 2
+
+
+def test_an_edge_whose_windows_have_expired_takes_the_whole_hour(bootstrap, prefix, log):
+    own = Published(bootstrap, prefix, output_format="json")
+    own.hours("a", T0, T0 + 2 * HOUR)
+    warm, question = Archive(own.settings, log), minutes("a", 30, 90)
+    assert answer(warm, question)["count"] == 60 * 50
+    own.expire_windows("a", 40)
+    document = answer(warm, question)
+    assert_describes(document, own.truth("a", T0, T0 + 90 * MINUTE))
+    assert document["start"] == format_time(T0)
+    assert "past retention" in document["notes"][0]
+    assert document == answer(Archive(own.settings, log), question)
+
+
+def test_unreadable_records_are_owned_up_to(published, archive):
+    good = published.windows("damaged", T0, T0 + MINUTE)[0]
+    published.write(published.topics.digests, good | {"id": "other", "digest": good["digest"][:-1]})
+    published.producer.produce(
+        published.topics.digests, b"junk", "damaged", partition_of("damaged", PARTITIONS)
+    )
+    published.producer.flush()
+    document = answer(archive, minutes("damaged", 0, 1))
+    assert document["count"] == 50
+    assert ["unreadable" in document["notes"][0], "damaged digest" in document["notes"][1]] == [True, True]
+
+
+def test_too_many_records_are_refused_but_their_roll_ups_are_not(archive, monkeypatch):
+    monkeypatch.setattr(archive_module, "MAX_QUERY_BYTES", 40_000)
+    with pytest.raises(TooLarge, match="ask for a shorter one"):
+        answer(archive, minutes("shop", 1, 119))
+    assert answer(archive, minutes("shop", 0, 120))["count"] == 6003
+
+
+def test_a_read_that_runs_out_of_time_carries_on_at_the_next_request(published, archive, monkeypatch):
+    monkeypatch.setattr(log_module, "_BATCH", 60)
+    question, refusals = minutes("shop", 30, 50), 0
+    for _ in range(100):
+        try:
+            document = answer(archive, question, deadline=0)
+            break
+        except StillReading:
+            refusals += 1
+    assert refusals
+    assert_describes(document, published.truth("shop", question.from_ms, question.to_ms))
+
+
+@pytest.mark.parametrize(
+    ("hours", "step_ms", "points"), [(4, MINUTE, 210), (12, 2 * MINUTE, 105), (24, HOUR, 4)]
+)
+def test_a_charts_points_and_histogram_add_up_to_its_answer(published, archive, hours, step_ms, points):
+    document = chart(archive, minutes("shop", 0, 60 * hours), published.settings)
+    values = published.truth("shop", T0, T0 + hours * HOUR)
+    assert_describes(document, values)
+    assert (document["step_ms"], len(document["points"])) == (step_ms, points)
+    assert sum(point["count"] for point in document["points"]) == len(values)
+    first = published.truth("shop", T0, T0 + step_ms)
+    assert document["points"][0]["quantiles"]["0.9999"] == first[-1]
+    counted = 0
+    for bin_ in document["histogram"]:
+        counted += bin_["count"]
+        assert counted == (values <= bin_["up_to_ms"]).sum()
+    assert counted == len(values)
+
+
+def run_query(published, *flags):
+    where = ("--bootstrap", published.settings.bootstrap, "--prefix", published.settings.prefix)
+    command = [sys.executable, "-m", "tailwatch", "query", *where, *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=90)
+
+
+def test_the_command_prints_the_answer_as_json_or_for_people(published, archive):
+    flags = ("--service", "shop", "--from", "2026-01-05T00:30:00Z", "--to", "2026-01-05T02:00:00Z")
+    document = json.loads(run_query(published, *flags, "--json").stdout)
+    assert document == answer(archive, minutes("shop", 30, 120))
+    assert document["type"] == "query"
+    text = run_query(published, *flags, "--quantile", "p75", "--over", "500ms").stdout
+    assert "shop: 4,503 requests from 2026-01-05T00:30:00Z to 2026-01-05T02:00:00Z" in text
+    assert "p75" in text
+    assert f"exactly {document['over'][0]['count']} requests" in text
+
+
+def test_a_wrong_prefix_is_one_clear_line(published):
+    result = run_query(published, "--service", "shop", "--prefix", "never-used")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert "check --prefix" in result.stderr

@@ -1,0 +1,88 @@
+"""The worker's HTTP server on a thread, and a job's outputs for it to show."""
+
+import asyncio
+import json
+import threading
+from concurrent.futures import Future
+from contextlib import contextmanager
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
+
+from prometheus_client import CollectorRegistry
+
+from tailwatch.web.server import serve
+from tests.query.published import MINUTE, T0, THRESHOLD_MS
+
+NEWEST = T0 + 90 * MINUTE
+
+
+@contextmanager
+def served(settings):
+    """Gives the server's URL."""
+    port, stopping = Future(), threading.Event()
+
+    async def run():
+        async with serve(
+            settings.model_copy(update={"http": "127.0.0.1:0"}), CollectorRegistry(), []
+        ) as bound:
+            port.set_result(bound)
+            await asyncio.to_thread(stopping.wait)
+
+    thread = threading.Thread(target=asyncio.run, args=(run(),))
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{port.result(30)}"
+    finally:
+        stopping.set()
+        thread.join()
+
+
+def get(url, parameters=(), headers=None):
+    """The status, the body (parsed, if it is JSON) and the headers."""
+    try:
+        reply = urlopen(Request(f"{url}?{urlencode(parameters)}", headers=headers or {}), timeout=60)
+    except HTTPError as error:
+        reply = error
+    with reply:
+        body = reply.read()
+    return reply.status, json.loads(body) if "json" in reply.headers["Content-Type"] else body, reply.headers
+
+
+def status_record(service, state, at=NEWEST, labels=None):
+    verdict = {
+        **{"objective": "p99.9", "labels": labels or {}, "quantile": 0.999, "threshold_ms": THRESHOLD_MS},
+        **{"state": state, "firing": ["quantile"] if state == "firing" else [], "last_seen": at},
+        **{"count": 250, "slow_count": 12, "min_samples": 100, "budget_remaining": 0.62},
+    }
+    return {"service": service, "at": at, "verdicts": [verdict] if state else [], "omitted": 0}
+
+
+def alert_record(service, state, at, **changes):
+    evidence = {
+        "suspects": [{"label": "version", "value": "v2", "slow_share": 0.96, "all_share": 0.04}],
+        "slowest": [{"trace_id": "4bf92f3577b34da6", "latency_ms": 4100.0}],
+        "sampled": [],
+    }
+    return {
+        **{"id": f"{service}{state}{at}", "origin": "test", "state": state, "objective": "p99.9"},
+        **{"kind": "quantile", "service": service, "labels": {}, "severity": "page", "extra_labels": {}},
+        **{"runbook": None, "at": at, "since": at - MINUTE, "span_start": at - MINUTE, "reason": None},
+        **{"quantile": 0.999, "threshold_ms": THRESHOLD_MS, "count": 250, "slow_count": 12},
+        **{"slow_count_max": 12, "value_ms": 4000.0, "value_low_ms": 3900.0, "value_high_ms": 4100.0},
+        **{"burn_rate": 48.0, "budget_remaining": 0.62, "evidence": evidence if state == "firing" else None},
+        **changes,
+    }
+
+
+def publish_incident(published):
+    """`shop` fires for the second time, `cart` is well, and `batch` has no objective."""
+    published.hours("shop", T0, NEWEST)
+    for start in range(NEWEST - 3 * MINUTE, NEWEST, MINUTE):
+        for region in ("eu", "us"):
+            published.windows("cart", start, start + MINUTE, {"region": region})
+    published.windows("batch", NEWEST - MINUTE, NEWEST)
+    published.write(published.topics.status, status_record("shop", "firing"), status_record("cart", "ok"))
+    changes = (("firing", 20), ("resolved", 29), ("firing", 85))
+    alerts = [alert_record("shop", state, T0 + minute * MINUTE) for state, minute in changes]
+    published.write(published.topics.alerts, *alerts)

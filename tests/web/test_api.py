@@ -1,0 +1,135 @@
+import base64
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import SecretStr
+
+from tailwatch.query import archive
+from tailwatch.query.log import Log
+from tailwatch.query.overview import Overview
+from tailwatch.web import reading
+from tests.query.published import HOUR, MINUTE, T0
+from tests.support.programs import wait_for
+from tests.web.served import NEWEST, get, served, status_record
+
+QUESTION = {"service": "shop", "from": "2026-01-05T00:15:00Z", "to": "2026-01-05T01:20:00Z"}
+
+
+def states(url):
+    return [(entry["service"], entry["state"]) for entry in get(f"{url}/api/v1/services")[1]["services"]]
+
+
+def test_two_workers_give_the_same_answer(published, url):
+    question = [*QUESTION.items(), ("quantile", "0.5"), ("quantile", "p99"), ("over", "500ms")]
+    get(f"{url}/api/v1/chart", QUESTION | {"from": "2026-01-05T01:00:00Z"})
+    status, document, _ = get(f"{url}/api/v1/query", question)
+    values = published.truth("shop", T0 + 15 * MINUTE, T0 + 80 * MINUTE)
+    assert (status, document["count"], list(document["quantiles"])) == (200, len(values), ["0.5", "0.99"])
+    assert document["over"][0]["count"] == (values > 500).sum()
+    with served(published.settings) as other:
+        assert get(f"{other}/api/v1/query", question)[1] == document
+
+
+def test_services_come_worst_first_with_their_newest_window(published, url):
+    assert states(url) == [("shop", "firing"), ("cart", "ok"), ("batch", None)]
+    window = get(f"{url}/api/v1/services")[1]["services"][1]["window"]
+    values = published.truth("cart", NEWEST - MINUTE, NEWEST)
+    assert (window["end"], window["count"]) == ("2026-01-05T01:30:00Z", 100)
+    assert window["quantiles"]["0.999"] == values[-1]
+
+
+def test_services_that_have_gone_or_fallen_a_day_behind_are_left_out_unless_firing(published, url):
+    before, old = states(url), NEWEST - 25 * HOUR
+    published.write(
+        published.topics.status, status_record("brief", "ok"), status_record("stuck", "firing", old)
+    )
+    assert set(states(url)) - set(before) == {("brief", "ok"), ("stuck", "firing")}
+    published.write(published.topics.status, status_record("brief", None), status_record("stuck", "ok", old))
+    assert states(url) == before
+
+
+def test_alerts_come_newest_first_with_their_evidence(url):
+    alerts = get(f"{url}/api/v1/alerts", {"service": "shop"})[1]["alerts"]
+    assert [(alert["state"], alert["at"][11:16]) for alert in alerts] == [
+        ("firing", "01:25"),
+        ("resolved", "00:29"),
+        ("firing", "00:20"),
+    ]
+    assert alerts[0]["evidence"]["suspects"][0]["value"] == "v2"
+    assert get(f"{url}/api/v1/alerts", {"service": "cart"})[1] == {"alerts": []}
+
+
+@pytest.mark.parametrize(
+    ("route", "parameters", "message"),
+    [
+        ("query", {}, "name a service"),
+        ("alerts", {}, "name a service"),
+        ("query", QUESTION | {"labels": "region=eu"}, "unknown parameter 'labels'"),
+        ("chart", QUESTION | {"to": "soon"}, "is not a time"),
+    ],
+)
+def test_a_bad_request_is_a_400_that_says_why(url, route, parameters, message):
+    status, document, _ = get(f"{url}/api/v1/{route}", parameters)
+    assert status == 400
+    assert message in document["error"]
+
+
+def test_a_range_past_the_limit_is_a_422(url, monkeypatch):
+    monkeypatch.setattr(archive, "MAX_QUERY_BYTES", 1000)
+    assert get(f"{url}/api/v1/query", QUESTION)[0] == 422
+
+
+def test_the_token_guards_the_page_and_the_api_but_not_the_probes(published):
+    def basic(password):
+        return "Basic " + base64.b64encode(f"anyone:{password}".encode()).decode()
+
+    with served(published.settings.model_copy(update={"http_token": SecretStr("open:sesame")})) as url:
+        for path in ("/", "/static/page.js", "/api/v1/services"):
+            for offered in ("", "Bearer wrong", basic("open"), "Basic é", "Bearer é", "open:sesame"):
+                assert get(url + path, headers={"Authorization": offered})[0] == 401
+            for offered in ("Bearer open:sesame", basic("open:sesame")):
+                assert get(url + path, headers={"Authorization": offered})[0] == 200
+        assert get(url + "/")[2]["WWW-Authenticate"].startswith("Basic")
+        assert [get(url + path)[0] for path in ("/healthz", "/metrics")] == [200, 200]
+
+
+def test_kafka_is_left_alone_before_the_first_request_and_after_a_quiet_spell(published, monkeypatch):
+    happenings = []
+
+    class NotedLog(Log):
+        def __init__(self, settings):
+            super().__init__(settings)
+            happenings.append("opened")
+
+        def close(self):
+            super().close()
+            happenings.append("closed")
+
+    monkeypatch.setattr(reading, "Log", NotedLog)
+    monkeypatch.setattr(reading, "IDLE_S", 0.1)
+    with served(published.settings) as url:
+        assert get(url + "/")[0] == 200
+        assert happenings == []
+        first = states(url)
+        wait_for(lambda: happenings == ["opened", "closed"], "the reader to let go")
+        assert states(url) == first
+    assert happenings == ["opened", "closed"] * 2
+
+
+def test_a_slow_read_holds_up_neither_the_probes_nor_a_refusal(url, monkeypatch):
+    entered, released = threading.Event(), threading.Event()
+
+    def slow(_):
+        entered.set()
+        return {"released": released.wait(60)}
+
+    monkeypatch.setattr(Overview, "services", slow)
+    monkeypatch.setattr(reading, "MAX_WAITING", 1)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(get, f"{url}/api/v1/services")
+        assert entered.wait(60)
+        statuses = get(f"{url}/healthz")[0], get(f"{url}/api/v1/query", QUESTION)[0]
+        released.set()
+        assert statuses == (200, 503)
+        assert waiting.result()[1] == {"released": True}
