@@ -83,7 +83,7 @@ class OutputReader:
         """Raises ValueError on a bad record, and RegistryUnavailable if the registry cannot be asked."""
         schema = load_schema(schema_name)
         if value.startswith(schema.header):
-            return cast(dict[str, Any], read_datum(schema.parsed, value, len(schema.header)))
+            return read_datum(schema.parsed, value, len(schema.header))
         if value.startswith(b"{"):
             return _decode_json(schema_name, value)
         if value.startswith(FRAME_MAGIC):
@@ -107,7 +107,7 @@ def _decode_json(schema_name: SchemaName, value: bytes) -> dict[str, Any]:
         else:
             record |= {name: _from_base64(record[name]) for name in ("key", "value")}
             record["timestamp"] = parse_time_ms(record["timestamp"])
-        record = {name: record[name] for name in schema.definition.fields_dict}
+        record = {field["name"]: record[field["name"]] for field in cast(Any, schema.parsed)["fields"]}
     except KeyError as error:
         raise ValueError(f"the JSON {schema_name} record has no {error}") from None
     except (TypeError, ValueError, AttributeError) as error:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple, Self
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
@@ -14,6 +14,7 @@ from tailwatch.stream.connection import confluent_config, connect, raise_if_refu
 Start = Literal["earliest", "latest"] | int | Mapping[int, int]
 """An end of the log, a Kafka time in epoch ms, or each partition's offset (earliest where it has none)."""
 
+_EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 _REQUEST_TIMEOUT_S = 10
 _POLL_S = 0.2
 _BATCH = 1000
@@ -85,7 +86,7 @@ class Follower:
     def mark_end(self) -> None:
         """Move the end that `at_end` and `until_end` go by to where the topic ends now."""
         # Past any open transaction: committed records can lie behind one, and must not be missed.
-        self._ends = self._offsets(OffsetSpec.latest())
+        self._ends = self._offsets(_LATEST)
 
     @property
     def remaining(self) -> int:
@@ -134,17 +135,17 @@ class Follower:
 
     def _first_offsets(self, start: Start) -> dict[int, int]:
         if start == "latest":
-            return self._offsets(OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+            return self._offsets(_LATEST, IsolationLevel.READ_COMMITTED)
         if isinstance(start, int):
             ends = self._first_offsets("latest")
             found = self._offsets(OffsetSpec.for_timestamp(max(start, 0)))
             return {number: ends[number] if offset < 0 else offset for number, offset in found.items()}
         given = {} if isinstance(start, str) else start
-        ends = self._offsets(OffsetSpec.latest()) if given else {}
+        ends = self._offsets(_LATEST) if given else {}
         # An offset past the end is from an earlier topic of the same name.
         return {
             number: given[number] if first <= given.get(number, -1) <= ends.get(number, 0) else first
-            for number, first in self._offsets(OffsetSpec.earliest()).items()
+            for number, first in self._offsets(_EARLIEST).items()
         }
 
     def _offsets(

@@ -21,7 +21,8 @@ def split_cells(block: str, first_line: int, header: Header) -> Cells:
     """Empty rows and repeats of the header are left out."""
     if columns := _split_plain(block, header):
         return Cells(range(first_line, first_line + len(columns[0])), columns, {})
-    lines, rows, faults = [], [], {}
+    rows: list[list[str]] = []
+    lines, faults = [], {}
     for index, row in _parse(io.StringIO(block).readlines(), header):
         if isinstance(row, Invalid):
             faults[len(rows)], row = row, [""] * len(header.names)

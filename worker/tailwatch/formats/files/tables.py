@@ -108,8 +108,8 @@ class _Rows:
             like = judged[keys[row]]
             labels = {name: value for name, column in own_labels if (value := column[row].strip())}
             labels.update((name, like.labels[name]) for name in layout.made_labels if name in like.labels)
-            trace_id = (traces and traces[row].strip()) or None
-            return Event(times.item(row), latencies.item(row), trace_id, like.service, labels)
+            trace_id = traces[row].strip() if traces else None
+            return Event(times.item(row), latencies.item(row), trace_id or None, like.service, labels)
 
         return Draft(times, latencies, series_index, sound_event)
 
