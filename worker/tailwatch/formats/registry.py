@@ -50,7 +50,7 @@ class Registry:
         self._refusals_since_s = time.monotonic()
 
     def register(self, topic: str, schema: Schema) -> bytes:
-        """The five bytes that frame `schema` on `topic`. One registered beforehand needs no right to write."""
+        """The five bytes that frame `schema` on `topic`. If it is there already, nothing is written."""
         subject, wanted = f"{topic}-value", self._api.Schema(schema.text, "AVRO")
         try:
             try:

@@ -1,4 +1,4 @@
-"""Drives the compiled walks. The plain decoder says what each new key means, so the two cannot differ there."""
+"""Drives the compiled walks. The plain decoder says what each new key means, so the two agree on that."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ from tailwatch.formats.validity import Invalid
 
 # In place of a series' index.
 _PLAIN, _EXCLUDED = -1, -2
+_SPARE_BYTES = 4096
 
 
 class FastDecoder:
@@ -33,19 +34,21 @@ class FastDecoder:
             and not settings.input.is_mapped
             and not any(name.startswith("labels.") for name in self._wanted_labels)
         )
-        self._start_over(None)
+        self._spare = np.zeros(_SPARE_BYTES, np.uint8)
+        self._table: SeriesTable | None = None
+        self._start_over(keys.FEW_KEYS)
 
-    def _start_over(self, table: SeriesTable | None) -> None:
-        self._table = table
-        self._keys = keys.new_keys(self._wanted_labels)
-        self._meanings = np.empty(keys.MAX_KEYS, np.int32)  # by a key's number
+    def _start_over(self, capacity: int) -> None:
+        self._keys = keys.new_keys(self._wanted_labels, capacity)
+        self._meanings = np.empty(capacity, np.int32)  # by a key's number
         self._meanings[keys.DEFERRED] = _PLAIN
         self._resolved = keys.DEFERRED + 1
 
     def decode(self, records: Records, latest_ms: int, table: SeriesTable) -> tuple[Decoded, Sequence[int]]:
         """What the walks could read, and the rows that are left."""
-        if table is not self._table or keys.is_full(self._keys):
-            self._start_over(table)
+        if self._table not in (None, table) or keys.is_full(self._keys):
+            self._start_over(keys.MANY_KEYS)
+        self._table = table
         walked = self._walk(records, latest_ms)
         self._resolve_new_keys(records, latest_ms, table)
         indexes = self._meanings.take(walked.key, mode="clip")
@@ -65,14 +68,14 @@ class FastDecoder:
         count = len(records)
         lengths, is_bare = self._apply_headers(records)
         columns = np.empty(count, np.int64), np.empty(count, np.float64), np.zeros(count, np.int32)
-        rows = keys.Rows(records.buffer, records.value_start, lengths, int(latest_ms), *columns)
+        rows = keys.Rows(records.buffer, records.value_start, lengths, self._spare, int(latest_ms), *columns)
         frames = np.array([int.from_bytes(frame, "little") for frame in self._plain.event_frames], np.int64)
         if walk_avro(rows, self._keys, self._fingerprint, frames, is_bare) and self._reads_json:
             walk_json(rows, self._keys)
         return rows
 
     def _apply_headers(self, records: Records) -> tuple[Ints, NDArray[np.bool_]]:
-        """Each value's length, or -1 to hide it from the walks; and where a value with no prefix is an event."""
+        """Each value's length, or -1 to hide it from the walks; and where one with no prefix is an event."""
         is_bare = np.full(len(records), self._bare_is_event)
         headers = records.schema_ids
         if not (headers and self._has_registry and len(records.buffer)):

@@ -21,7 +21,7 @@ _TRACE_ID_BYTES = 16
 
 
 class SpanReader:
-    """A span's fields, for the mapping, are its attributes, its resource's, and `span.name`, `.kind` and `.status`."""
+    """To the mapping, a span's fields are its attributes, its resource's, and its name, kind and status."""
 
     def __init__(self, settings: Settings) -> None:
         given = settings.input
@@ -29,7 +29,7 @@ class SpanReader:
             given = given.model_copy(update={"service_field": "service.name"})
         self._mapping = FieldMapping(given, settings.group_by)
         self._kinds = {number for number, name in _KINDS.items() if name in given.span_kinds}
-        # The mapping adds the labels that are asked for. The others are only evidence, and must fit beside them.
+        # The mapping adds the labels that are asked for. The others, only evidence, must fit beside them.
         self._room = max(0, MAX_LABELS - len(self._mapping.wanted_labels) - len(given.label))
 
     def read(self, value: bytes, latest_ms: int) -> tuple[list[Event], int, Invalid | None]:
@@ -79,7 +79,7 @@ class SpanReader:
 
 
 class _Resource:
-    """What is worked out once for all of a resource's spans, so that their cost does not grow with its size."""
+    """Worked out once for all of a resource's spans, so that their cost does not grow with its size."""
 
     def __init__(self, attributes: dict[str, str]) -> None:
         self._attributes = attributes

@@ -4,12 +4,13 @@ A position past `end` stands for failure, and every step hands that on.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from tailwatch.columns import Ints
-from tailwatch.compiled import Bytes, compiled, inlined, read_varint
-from tailwatch.formats.decoding.keys import Keys, Rows, accept, clear_parts, part_named
-from tailwatch.formats.decoding.scan import U64, byte_at, is_ascii, is_utf8, load_word
+from tailwatch.compiled import Bytes, compiled, inlined
+from tailwatch.formats.decoding.keys import Keys, Rows, accept, find_label, open_row
+from tailwatch.formats.decoding.scan import I64, U64, byte_at, is_ascii, is_utf8, load_word
 from tailwatch.formats.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
 
 _SHORTEST_EVENT = 13
@@ -24,14 +25,12 @@ def walk_avro(
 
     Returns how many rows look like JSON.
     """
-    data = rows.data
     json_rows = 0
     for row in range(len(rows.starts)):
-        at = rows.starts[row]
-        end = at + rows.lengths[row]
-        if at < 0 or end - at < _SHORTEST_EVENT or end > len(data):
+        data, at, end = open_row(rows, keys, row)
+        if end - at < _SHORTEST_EVENT:
             continue
-        head = np.int64(load_word(data, at) & U64(0xFF_FFFF_FFFF))
+        head = I64(load_word(data, at)) & 0xFF_FFFF_FFFF
         if head & 0xFFFF == 0x01C3 and load_word(data, at + 2) == fingerprint:
             at += 10
         elif _is_among(head, frames):
@@ -39,60 +38,66 @@ def walk_avro(
         elif not (head & 0x81 == 0x80 and is_bare[row]):
             json_rows += head & 0xFF == 0x7B
             continue
-        _read_event(rows, keys, row, at, end)
+        _read_event(rows, keys, row, data, at, end)
     return json_rows
 
 
 @inlined
-def _is_among(head: np.int64, frames: Ints) -> bool:
-    found = False
-    for index in range(len(frames)):
-        found |= frames[index] == head
-    return found
+def _is_among(head: int, frames: Ints) -> bool:
+    index = 0
+    while index < len(frames) and frames[U64(index)] != head:
+        index += 1
+    return index < len(frames)
 
 
 @inlined
-def _read_event(rows: Rows, keys: Keys, row: int, start: int, end: int) -> None:
-    data = rows.data
-    time_ms, at = read_varint(data, start, min(end, start + 8))
-    if at > start + 8 or at + 8 >= end:
+def _read_event(rows: Rows, keys: Keys, row: int, data: Bytes, at: int, end: int) -> None:
+    time_ms, at = _read_time(data, at, end)
+    if at + 9 >= end:
         return
     latency_ms = U64(load_word(data, at)).view(np.float64)
-    branch = byte_at(data, at + 8, end)
+    branch = byte_at(data, at + 8)
     at += 9
-    text_start = at
-    if branch == _STRING_BRANCH:
-        trace_start, at = _read_string(data, at, end, MAX_NAME_LENGTH, False)
-    elif branch == _NULL_BRANCH:
-        trace_start = at
-    else:
-        return
     # Most often all the rest is ASCII, lengths too, and no string needs a look of its own.
-    unsure = not is_ascii(data, text_start, end)
-    if unsure and (at > end or not is_utf8(data, trace_start, at)):
+    unsure = not is_ascii(data, at, end)
+    if branch == _STRING_BRANCH:
+        at = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)[1]
+    elif branch != _NULL_BRANCH:
         return
-    clear_parts(keys)
-    keys.parts[0], at = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)
-    keys.parts[1] = at
-    if _read_labels(keys, data, at, end, unsure) == end:
-        accept(rows, keys, row, time_ms, latency_ms)
+    service = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)
+    if _read_labels(keys, data, service[1], end, unsure) == end:
+        accept(rows, keys, row, data, service, time_ms, latency_ms)
+
+
+@inlined
+def _read_time(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """A zigzag varint of up to eight bytes, whose groups of seven bits are closed up all at once."""
+    word = I64(load_word(data, at))
+    last_bytes = ~word & ~0x7F7F7F7F7F7F7F7F
+    if last_bytes == 0 or word & 1:
+        return 0, end + 1
+    word &= last_bytes ^ (last_bytes - 1)
+    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
+    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
+    word = word & 0x000000000FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4
+    return word >> 1, at + (trailing_zeros(last_bytes) >> 3) + 1
 
 
 @inlined
 def _read_labels(keys: Keys, data: Bytes, at: int, end: int, unsure: bool) -> int:
-    left_in_block, at = _read_size(data, at, end)
-    for _ in range(MAX_LABELS):
-        if left_in_block == 0 or at > end:
-            break
+    """Writers put a small map in one block; several are left to the plain decoder."""
+    count, at = _read_size(data, at, end)
+    if count == 0:
+        return at
+    if count > MAX_LABELS:
+        return end + 1
+    for _ in range(count):
         name_start, name_end = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)
         value_start, at = _read_string(data, name_end, end, MAX_VALUE_LENGTH, unsure)
-        part = part_named(keys, data, name_start, name_end)
-        if part:
-            keys.parts[part], keys.parts[part + 1] = value_start, at
-        left_in_block -= 1
-        if left_in_block == 0:
-            left_in_block, at = _read_size(data, at, end)
-    return at if left_in_block == 0 else end + 1
+        label = find_label(keys, data, name_start, name_end)
+        if label >= 0:
+            keys.labels[U64(label)], keys.labels[U64(label + 1)] = value_start, at
+    return at + 1 if byte_at(data, at) == 0 else end + 1
 
 
 @inlined
@@ -107,10 +112,10 @@ def _read_string(data: Bytes, at: int, end: int, limit: int, unsure: bool) -> tu
 @inlined
 def _read_size(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """A varint of one or two bytes that is not negative. Nothing within the limits needs more."""
-    low = byte_at(data, at, end)
+    low = byte_at(data, at)
     if low & 0x81 == 0:
         return low >> 1, at + 1
-    high = byte_at(data, at + 1, end)
+    high = byte_at(data, at + 1)
     if low & 1 or high & 0x80:
         return 0, end + 1
     return (low & 0x7F) >> 1 | high << 6, at + 2

@@ -8,123 +8,146 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tailwatch.compiled import Bytes, compiled, inlined
-from tailwatch.formats.decoding.keys import DEFERRED, Keys, Rows, accept, clear_parts, part_named
+from tailwatch.formats.decoding.keys import DEFERRED, Keys, Rows, accept, find_label, open_row
 from tailwatch.formats.decoding.scan import (
-    HIGH_BITS,
+    BLOCK,
+    I64,
     U64,
     byte_at,
+    bytes_within,
     divide_exactly,
     is_ascii,
     is_utf8,
+    load_word,
     read_digits,
-    word_at,
 )
 from tailwatch.formats.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_RECORD_BYTES, MAX_VALUE_LENGTH
 
-_QUOTE, _BACKSLASH, _COLON, _COMMA, _OPEN, _CLOSE, _DOT, _MINUS, _PLUS, _ZERO, _E = b'"\\:,{}.-+0e'
-_SPACE = ord(" ")
+_QUOTE, _BACKSLASH, _COLON, _COMMA, _OPEN, _CLOSE, _DOT, _MINUS, _PLUS, _ZERO, _E, _SPACE = b'"\\:,{}.-+0e '
 _WHITESPACE = sum(1 << byte for byte in b" \t\r\n")
-_EVERY_BYTE = 0x0101010101010101
-_ONES, _QUOTES, _BACKSLASHES, _SPACES = (U64(_EVERY_BYTE * byte) for byte in (1, _QUOTE, _BACKSLASH, _SPACE))
 
-# Words that spell themselves: the first eight bytes and the rest.
-_TIMESTAMP, _LATENCY, _TRACE, _SERVICE, _LABELS, _NULL, _TRUE, _FALSE = (
-    (int.from_bytes(name[:8], "little"), int.from_bytes(name[8:], "little"))
-    for name in b"timestamp latency_ms trace_id service labels null true false".split()
+Text = tuple[int, int, int]  # its length, first eight bytes and the rest
+
+
+def _text(text: bytes) -> Text:
+    return len(text), int.from_bytes(text[:8], "little"), int.from_bytes(text[8:], "little")
+
+
+_TIMESTAMP, _LATENCY, _TRACE, _SERVICE, _LABELS = (
+    _text(b'"%s"' % name) for name in (b"timestamp", b"latency_ms", b"trace_id", b"service", b"labels")
 )
+_NULL, _TRUE, _FALSE = map(_text, (b"null", b"true", b"false"))
 
 
 @compiled
 def walk_json(rows: Rows, keys: Keys) -> None:
-    data = rows.data
     for row in range(len(rows.starts)):
-        at, length = rows.starts[row], rows.lengths[row]
-        end = at + length
-        if rows.key[row] != DEFERRED or at < 0 or not 8 <= length <= MAX_RECORD_BYTES or end > len(data):
+        if rows.key[U64(row)] != DEFERRED:
             continue
-        if data[at] == _OPEN and (is_ascii(data, at, end) or is_utf8(data, at, end)):
-            _read_event(rows, keys, row, at, end)
+        data, at, end = open_row(rows, keys, row)
+        is_object = 0 < end - at <= MAX_RECORD_BYTES and byte_at(data, at) == _OPEN
+        if is_object and (is_ascii(data, at, end) or is_utf8(data, at, end)):
+            _read_event(rows, keys, row, data, at, end)
 
 
 @inlined
-def _read_event(rows: Rows, keys: Keys, row: int, at: int, end: int) -> None:
-    data = rows.data
-    time_ms, latency_ms, has_labels = -1, np.nan, False
-    clear_parts(keys)
+def _read_event(rows: Rows, keys: Keys, row: int, data: Bytes, at: int, end: int) -> None:
+    time_ms, latency_ms, service, has_labels = -1, np.nan, (at, at), False
     while True:
-        name_start, name_end, at = _read_name(data, at + 1, end)
+        at = _skip_space(data, at + 1, end)
         if at >= end:
             return
-        name = _spelling(data, name_start, name_end)
-        if name == _TIMESTAMP:
-            time_ms, at = _read_integer(data, at, end)
-        elif name == _LATENCY:
-            latency_ms, at = _read_number(data, at, end)
-        elif name == _SERVICE:
-            keys.parts[0] = at + 1
-            at = _skip_string(data, at, end, MAX_NAME_LENGTH)
-            keys.parts[1] = at - 1
-        elif name == _LABELS:
-            at = end + 1 if has_labels else _read_labels(keys, data, at, end)
+        if _starts_with(data, at, _TIMESTAMP):
+            time_ms, at = _read_integer(data, _skip_colon(data, at + _TIMESTAMP[0], end), end)
+        elif _starts_with(data, at, _LATENCY):
+            latency_ms, at = _read_number(data, _skip_colon(data, at + _LATENCY[0], end), end)
+        elif _starts_with(data, at, _SERVICE):
+            start = _skip_colon(data, at + _SERVICE[0], end)
+            at = _skip_string(data, start, end, MAX_NAME_LENGTH)
+            service = start + 1, at - 1
+        elif _starts_with(data, at, _LABELS):
+            at = (
+                end + 1
+                if has_labels
+                else _read_labels(keys, data, _skip_colon(data, at + _LABELS[0], end), end)
+            )
             has_labels = True
-        elif part_named(keys, data, name_start, name_end):
-            return  # a field that stands in for a label
         else:
-            at = _skip_scalar(data, at, end, MAX_NAME_LENGTH if name == _TRACE else MAX_RECORD_BYTES)
+            at = _skip_member(keys, data, at, end)
         at = _skip_space(data, at, end)
-        if byte_at(data, at, end) != _COMMA:
+        if byte_at(data, at) != _COMMA:
             break
-    if byte_at(data, at, end) == _CLOSE and _skip_space(data, at + 1, end) == end:
-        accept(rows, keys, row, time_ms, latency_ms)
+    if byte_at(data, at) == _CLOSE and _skip_space(data, at + 1, end) == end:
+        accept(rows, keys, row, data, service, time_ms, latency_ms)
 
 
 @inlined
 def _read_labels(keys: Keys, data: Bytes, at: int, end: int) -> int:
-    if byte_at(data, at, end) != _OPEN:
+    if byte_at(data, at) != _OPEN:
         return end + 1
-    if byte_at(data, at + 1, end) == _CLOSE:
+    if byte_at(data, at + 1) == _CLOSE:
         return at + 2
     for _ in range(MAX_LABELS):
-        name_start, name_end, start = _read_name(data, at + 1, end)
-        if byte_at(data, start, end) == _QUOTE:
+        name = _skip_space(data, at + 1, end)
+        name_end = _skip_string(data, name, end, MAX_NAME_LENGTH)
+        start = _skip_colon(data, name_end, end)
+        if byte_at(data, start) == _QUOTE:
             at = _skip_string(data, start, end, MAX_VALUE_LENGTH)
             start, stop = start + 1, at - 1
         else:  # a status code, say, whose digits are its text
             stop = at = _read_integer(data, start, end)[1]
-        if at > end:
+        if at >= end:
             break
-        part = part_named(keys, data, name_start, name_end)
-        if part:
-            keys.parts[part], keys.parts[part + 1] = start, stop
+        label = find_label(keys, data, name + 1, name_end - 1)
+        if label >= 0:
+            keys.labels[U64(label)], keys.labels[U64(label + 1)] = start, stop
         at = _skip_space(data, at, end)
-        if byte_at(data, at, end) != _COMMA:
-            return at + 1 if byte_at(data, at, end) == _CLOSE else end + 1
+        if byte_at(data, at) != _COMMA:
+            return at + 1 if byte_at(data, at) == _CLOSE else end + 1
     return end + 1
 
 
 @inlined
-def _read_name(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
-    """Where a member's name starts and ends, and where its value starts."""
-    start = _skip_space(data, at, end)
-    stop = _skip_string(data, start, end, MAX_NAME_LENGTH)
-    at = _skip_space(data, stop, end)
-    if byte_at(data, at, end) != _COLON:
-        return 0, 0, end + 1
-    return start + 1, stop - 1, _skip_space(data, at + 1, end)
+def _skip_member(keys: Keys, data: Bytes, start: int, end: int) -> int:
+    """The trace id, or a field that nothing reads. One that stands in for a label fails."""
+    if _starts_with(data, start, _TRACE):
+        at, limit = start + _TRACE[0], MAX_NAME_LENGTH
+    else:
+        at, limit = _skip_string(data, start, end, MAX_NAME_LENGTH), MAX_RECORD_BYTES
+        if at > end or find_label(keys, data, start + 1, at - 1) >= 0:
+            return end + 1
+    at = _skip_colon(data, at, end)
+    first = byte_at(data, at)
+    if first == _QUOTE:
+        return _skip_string(data, at, end, limit)
+    if _starts_with(data, at, _NULL) or _starts_with(data, at, _TRUE):
+        return at + _NULL[0]
+    if _starts_with(data, at, _FALSE):
+        return at + _FALSE[0]
+    return _read_number(data, at + (first == _MINUS), end)[1]
 
 
 @inlined
-def _spelling(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    """A short text as two numbers. No text here holds a zero byte, so they tell its length too."""
-    if not 0 < end - start <= 16:
-        return 0, 0
-    rest = word_at(data, start + 8, end) if end - start > 8 else U64(0)
-    return np.int64(word_at(data, start, end)), np.int64(rest)  # type: ignore[return-value]
+def _starts_with(data: Bytes, at: int, text: Text) -> bool:
+    length, low, high = text
+    if length < 8:
+        return bool(I64(load_word(data, at)) & ((1 << 8 * length) - 1) == low)
+    return bool(
+        I64(load_word(data, at)) == low
+        and I64(load_word(data, at + 8)) & ((1 << 8 * (length - 8)) - 1) == high
+    )
+
+
+@inlined
+def _skip_colon(data: Bytes, at: int, end: int) -> int:
+    if byte_at(data, at) != _COLON:
+        at = _skip_space(data, at, end)
+    return _skip_space(data, at + 1, end) if at < end and byte_at(data, at) == _COLON else end + 1
 
 
 @inlined
 def _skip_space(data: Bytes, at: int, end: int) -> int:
-    while at < end and data[U64(at)] <= _SPACE and _WHITESPACE >> data[U64(at)] & 1:
+    while byte_at(data, at) <= _SPACE and at < end and _WHITESPACE >> byte_at(data, at) & 1:
         at += 1
     return at
 
@@ -132,57 +155,37 @@ def _skip_space(data: Bytes, at: int, end: int) -> int:
 @inlined
 def _skip_string(data: Bytes, start: int, end: int, limit: int) -> int:
     """The position after the closing quote."""
-    if byte_at(data, start, end) != _QUOTE:
+    if byte_at(data, start) != _QUOTE:
         return end + 1
     at = start + 1
     while at < end:
-        # Subtracting sets the high bit of the first byte that is a quote, a backslash or a control.
-        word = word_at(data, at, end)
-        stops = (
-            ((word ^ _QUOTES) - _ONES | (word ^ _BACKSLASHES) - _ONES | word - _SPACES) & ~word & HIGH_BITS
-        )
+        stops = bytes_within(data, at, _QUOTE, _QUOTE) | bytes_within(data, at, _BACKSLASH, _BACKSLASH)
+        stops |= bytes_within(data, at, 0, _SPACE - 1)
         if stops:
-            at += np.int64(trailing_zeros(stops)) >> 3  # type: ignore[assignment]
-            return at + 1 if byte_at(data, at, end) == _QUOTE and at - start <= limit + 1 else end + 1
-        at += 8
+            at += trailing_zeros(stops)
+            return at + 1 if at < end and byte_at(data, at) == _QUOTE and at - start <= limit + 1 else end + 1
+        at += BLOCK
     return end + 1
 
 
 @inlined
-def _skip_scalar(data: Bytes, at: int, end: int, limit: int) -> int:
-    first = byte_at(data, at, end)
-    if first == _QUOTE:
-        return _skip_string(data, at, end, limit)
-    if first <= _ZERO + 9:
-        return _read_number(data, at + (first == _MINUS), end)[1]
-    word = _spelling(data, at, min(at + 4, end))
-    if word == _NULL or word == _TRUE:  # noqa: SIM109 - Numba compiles `in` poorly
-        return at + 4
-    return at + 5 if _spelling(data, at, min(at + 5, end)) == _FALSE else end + 1
-
-
-@inlined
 def _read_integer(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """One with no sign. If a fraction follows, the caller finds no comma there."""
-    if byte_at(data, at, end) == _ZERO:
+    """One with no sign. If more of a number follows, the caller finds no comma there."""
+    if byte_at(data, at) == _ZERO:
         return 0, at + 1
-    number, stop = read_digits(data, at, end, 0)
-    return number, stop if number > 0 else end + 1
+    return read_digits(data, at, end, 0)
 
 
 @inlined
 def _read_number(data: Bytes, at: int, end: int) -> tuple[float, int]:
     digits, at = _read_integer(data, at, end)
     decimals = 0
-    if byte_at(data, at, end) == _DOT:
+    if byte_at(data, at) == _DOT:
         digits, stop = read_digits(data, at + 1, end, digits)
-        decimals = stop - at - 1
-        at = stop if digits >= 0 and decimals > 0 else end + 1
-    if byte_at(data, at, end) | 0x20 == _E:
-        sign = byte_at(data, at + 1, end)
-        start = at + 1 + (sign == _MINUS or sign == _PLUS)  # noqa: SIM109
-        exponent, stop = read_digits(data, start, end, 0)
+        decimals, at = stop - at - 1, stop
+    if byte_at(data, at) | 0x20 == _E:
+        sign = byte_at(data, at + 1)
+        exponent, at = read_digits(data, at + 1 + (sign == _MINUS) + (sign == _PLUS), end, 0)
         decimals += exponent if sign == _MINUS else -exponent
-        at = stop if exponent >= 0 and stop > start else end + 1
     number = divide_exactly(digits, decimals)
     return number, at if number >= 0 else end + 1
