@@ -1,5 +1,7 @@
 """Records for the decoder, and what came of them in a form that compares."""
 
+import json
+
 import numpy as np
 
 from tailwatch.columns import Records, Source
@@ -9,6 +11,9 @@ from tailwatch.formats.decoding import Decoder
 
 NOW_MS = 1_767_607_200_000  # 2026-01-05T10:00:00Z
 KAFKA_TIME_MS = NOW_MS - 777
+# Bytes that mean something to Avro, UTF-8 or JSON.
+SCRAPS = [bytes([byte]) for byte in b'\0\1\2\x7f\x80\xc2\xe0\xed\xf0\xf4\xff"\\{}[],: \t\x0b-+.0159eE']
+SCRAPS += [b"null", b"true", b"false", b'"zone":"a",', b'"labels":{},', b'"service":"b",', b'"x":-1.5e3,']
 
 
 def event(**fields):
@@ -18,6 +23,16 @@ def event(**fields):
 
 def avro_event(header=None, **fields):
     return load_schema("event").encode(event(**fields), header)
+
+
+def json_event(**fields):
+    return json.dumps(event(**fields), ensure_ascii=False).encode()
+
+
+def mutate(rng, value):
+    at = rng.randrange(len(value) + 1)
+    rest = rng.choice([value[at:], value[at + 1 :], value[at + 1 :], value[at + rng.randrange(9) :], b""])
+    return value[:at] + rng.choice([b"", rng.randbytes(1), rng.choice(SCRAPS), rng.choice(SCRAPS)]) + rest
 
 
 def records_of(values, keys=None, schema_ids=None):
@@ -64,3 +79,11 @@ def whole_events(decoded):
 
 def reasons(decoded):
     return [reject.reason for reject in decoded.rejects]
+
+
+def record_schema(name, /, **fields):
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [{"name": key, "type": kind} for key, kind in fields.items()],
+    }

@@ -78,7 +78,7 @@ def is_full(keys: Keys) -> bool:
 def open_row(rows: Rows, keys: Keys, row: int) -> tuple[Bytes, int, int]:
     """Bytes that hold the row's value and slack after it, and where it starts and ends. Empty if none do."""
     for label in range(len(keys.name_edges) - 1):
-        keys.labels[U64(2 * label)] = keys.labels[U64(2 * label + 1)]  # an absent label is an empty one
+        keys.labels[U64(2 * label)] = keys.labels[U64(2 * label + 1)] = 0  # an absent label is an empty one
     start, length = rows.starts[U64(row)], rows.lengths[U64(row)]
     if start < 0 or not 0 <= length <= len(rows.data) - start:
         return rows.spare, 0, 0

@@ -1,0 +1,11 @@
+import pytest
+
+from tailwatch.formats.decoding.plain import PlainDecoder
+
+
+@pytest.fixture
+def plain_reads(monkeypatch):
+    """The rows that the plain decoder was asked about."""
+    rows, read = [], PlainDecoder.read
+    monkeypatch.setattr(PlainDecoder, "read", lambda *call: rows.append(call[2]) or read(*call))
+    return rows
