@@ -24,14 +24,14 @@ SCRAM = {"security_protocol": "SASL_SSL", "sasl_mechanism": "SCRAM-SHA-512", "us
 )
 def test_incomplete_or_ignored_settings_are_refused_without_quoting_secrets(kafka, cause):
     with pytest.raises(TailwatchError, match=cause) as caught:
-        load_settings(Settings, None, {"kafka": kafka})
+        load_settings(None, {"kafka": kafka})
     assert SECRET not in str(caught.value)
 
 
 @pytest.mark.parametrize("password", [SECRET, "12345", '{"a": 1}', " null "])
 def test_a_password_from_a_variable_reaches_both_clients_unchanged(monkeypatch, password):
     monkeypatch.setenv("TAILWATCH_KAFKA__PASSWORD", password)
-    settings = load_settings(Settings, None, {"kafka": SCRAM | {"security_protocol": "sasl_ssl"}})
+    settings = load_settings(None, {"kafka": SCRAM | {"security_protocol": "sasl_ssl"}})
     assert confluent_config(settings)["sasl.password"] == password
     assert aiokafka_config(settings)["sasl_plain_password"] == password
 

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 from aiokafka import AIOKafkaClient
 from aiokafka import errors as aiokafka_errors
-from aiokafka.protocol.coordination import CoordinationType
+from aiokafka.client import CoordinationType
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, NewTopic  # type: ignore[attr-defined]
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
@@ -30,10 +31,7 @@ def inspect_cluster(admin: AdminClient, settings: Settings) -> Iterator[Finding]
     yield from _inspect_topics(admin, settings)
     for problem in topic_problems(admin, settings):
         yield Finding("error", "topics", problem)
-    for role in _roles(settings):
-        yield _inspect_group(admin, f"{settings.prefix}.{role}")
-    yield from _inspect_layout(admin, settings)
-    yield from asyncio.run(_inspect_transactions(settings))
+    yield from asyncio.run(_inspect_coordinators(admin, settings))
 
 
 def _roles(settings: Settings) -> tuple[str, ...]:
@@ -105,17 +103,58 @@ def _inspect_missing_topic(admin: AdminClient, settings: Settings, topic: Topic)
     return Finding("ok", subject, "a worker will create it; Read and Write can be checked only then")
 
 
+async def _inspect_coordinators(admin: AdminClient, settings: Settings) -> list[Finding]:
+    """Partly through the second client, which proves its login too."""
+    client = AIOKafkaClient(**aiokafka_config(settings), request_timeout_ms=_TIMEOUT_S * 1000)
+    findings = []
+    try:
+        await client.bootstrap()
+        for role in _roles(settings):
+            name = f"{settings.prefix}.{role}"
+            if await _may_see(client, CoordinationType.GROUP, name):
+                findings += [_inspect_group(admin, name), *_inspect_layout(admin, settings, name)]
+            else:
+                findings.append(Finding("error", f"group {name}", "this login may not read it"))
+            findings.append(await _inspect_transactional_ids(client, name))
+    except aiokafka_errors.KafkaError as error:
+        findings.append(Finding("error", "kafka", f"librdkafka got through, but aiokafka did not: {error}"))
+    finally:
+        await client.close()
+    return findings
+
+
+# A new cluster sets up its coordinators when it is first asked for one.
+@retry(
+    retry=retry_if_exception_type(aiokafka_errors.GroupCoordinatorNotAvailableError),
+    wait=wait_fixed(0.2),
+    stop=stop_after_delay(3 * _TIMEOUT_S),
+    reraise=True,
+)
+async def _may_see(client: AIOKafkaClient, kind: CoordinationType, name: str) -> bool:
+    try:
+        await client.coordinator_lookup(kind, name)
+    except (
+        aiokafka_errors.GroupAuthorizationFailedError,
+        aiokafka_errors.TransactionalIdAuthorizationFailed,
+    ):
+        return False
+    return True
+
+
+async def _inspect_transactional_ids(client: AIOKafkaClient, id_prefix: str) -> Finding:
+    """Only starting a transaction would prove Write. It implies Describe, which a look-up needs."""
+    subject = f"transactions {id_prefix}.*"
+    if await _may_see(client, CoordinationType.TRANSACTION, f"{id_prefix}.check"):
+        return Finding("ok", subject, "visible to this login; Write cannot be checked without writing")
+    return Finding("error", subject, "this login may not use these transactional ids")
+
+
 def _inspect_group(admin: AdminClient, name: str) -> Finding:
     subject = f"group {name}"
     answers = admin.describe_consumer_groups(
         [name], include_authorized_operations=True, request_timeout=_TIMEOUT_S
     )
-    try:
-        group = answers[name].result()
-    except KafkaException as error:
-        if error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-            return Finding("error", subject, "this login may not read it")
-        return Finding("warning", subject, f"could not be checked: {error.args[0].str()}")
+    group = answers[name].result()
     if group.authorized_operations is None:
         return Finding("warning", subject, "this broker does not report permissions")
     if AclOperation.READ not in group.authorized_operations:
@@ -123,41 +162,14 @@ def _inspect_group(admin: AdminClient, name: str) -> Finding:
     return Finding("ok", subject, f"members: {len(group.members)}")
 
 
-def _inspect_layout(admin: AdminClient, settings: Settings) -> Iterator[Finding]:
+def _inspect_layout(admin: AdminClient, settings: Settings, name: str) -> Iterator[Finding]:
     """Whether the data that an earlier worker left can take these settings."""
-    name = f"{settings.prefix}.ingest"
     answers = admin.list_consumer_group_offsets(
         [ConsumerGroupTopicPartitions(name)], request_timeout=_TIMEOUT_S
     )
-    if answers[name].exception():
-        return  # the group's finding says why
     layout = layout_of(settings, _agent_partitions(settings, partition_counts(admin)))
     try:
         for bookmark in filter(None, map(Bookmark.of, answers[name].result().topic_partitions)):
             require_layout(bookmark.layout, layout)
     except TailwatchError as error:
         yield Finding("error", "state", str(error))
-
-
-async def _inspect_transactions(settings: Settings) -> list[Finding]:
-    """Through the second client, which proves its login too."""
-    client = AIOKafkaClient(**aiokafka_config(settings), request_timeout_ms=_TIMEOUT_S * 1000)
-    try:
-        await client.bootstrap()
-        return [await _inspect_ids(client, f"{settings.prefix}.{role}") for role in _roles(settings)]
-    except aiokafka_errors.KafkaError as error:
-        return [Finding("error", "login", f"librdkafka got through, but aiokafka did not: {error}")]
-    finally:
-        await client.close()
-
-
-async def _inspect_ids(client: AIOKafkaClient, id_prefix: str) -> Finding:
-    """Only starting a transaction would prove Write. It implies Describe, which a look-up needs."""
-    subject = f"transactions {id_prefix}.*"
-    try:
-        await client.coordinator_lookup(CoordinationType.TRANSACTION, f"{id_prefix}.check")
-    except aiokafka_errors.TransactionalIdAuthorizationFailed:
-        return Finding("error", subject, "this login may not use these transactional ids")
-    except aiokafka_errors.GroupCoordinatorNotAvailableError:
-        pass  # no one has used a transaction on this cluster yet
-    return Finding("ok", subject, "visible to this login; Write cannot be checked without writing")

@@ -23,7 +23,7 @@ _SAMPLED_OFFSETS = 1000
 _MOST_BYTES = 16 << 20
 _TIMEOUT_S = 10
 _SHOWN_SERVICES = 5
-# A time in seconds that is read as milliseconds falls in January 1970.
+# A time that is read in too small a unit falls in January 1970.
 _OLDEST_PLAUSIBLE_MS = parse_time_ms("2000-01-01")
 
 
