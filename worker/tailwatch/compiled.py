@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -28,7 +29,8 @@ def compiled(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """The same, for a function that only compiled code calls, and that becomes part of its callers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    # `njit` would compile it once more for each constant that it is called with.
+    return cast(Function, register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 @inlined
@@ -38,13 +40,17 @@ def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     If it is cut off by `end` or longer than ten bytes, that position is `end + 1`. So a caller may read
     several in a row and check once.
     """
-    bits = np.uint64(0)
-    shift = np.uint64(0)
-    while at < end and shift < np.uint64(70):
-        byte = np.uint64(data[np.uint64(at)])  # an unsigned index skips the test for a negative one
+    # An unsigned index skips the test for a negative one.
+    if at < end and data[np.uint64(at)] < 0x80:
+        bits = np.int64(data[np.uint64(at)])
+        return (bits >> 1) ^ -(bits & 1), at + 1  # type: ignore[return-value]
+    bits, shift = np.int64(0), 0
+    while at < end:
+        part = np.int64(data[np.uint64(at)])
         at += 1
-        bits |= (byte & np.uint64(0x7F)) << shift
-        if byte < np.uint64(0x80):
-            return np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1)), at  # type: ignore[return-value]
-        shift += np.uint64(7)
+        bits |= (part & 0x7F) << (shift & 63)
+        if part < 0x80:
+            value = np.int64(np.uint64(bits) >> np.uint64(1)) ^ -(bits & 1)
+            return (value, at) if shift < 70 else (0, end + 1)  # type: ignore[return-value]
+        shift += 7
     return 0, end + 1

@@ -57,4 +57,8 @@ def consumer_config(settings: Settings, check_crcs: bool = True) -> dict[str, An
 
 def open_reader(settings: Settings, consumer: Consumer, check_crcs: bool = True) -> Reader:
     """The reader that the settings name. The embedded broker needs `check_crcs=False`."""
-    return ConfluentReader(settings, consumer)
+    if settings.reader == "confluent":
+        return ConfluentReader(settings, consumer)
+    from tailwatch.stream.readers.batch import BatchReader  # Numba is slow to import
+
+    return BatchReader(settings, consumer, check_crcs)

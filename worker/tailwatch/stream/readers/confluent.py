@@ -1,6 +1,7 @@
 """The reference reader: a message at a time, through confluent-kafka."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
@@ -38,7 +39,8 @@ def report(error: KafkaError) -> None:
         )
     if error.fatal() or error.code() in _DAMAGED:
         raise TailwatchError(f"Cannot read the input: {error.str()}")
-    log.warning("reading the input: %s", error.str())
+    if error.code() not in _OUT_OF_RANGE:
+        log.warning("reading the input: %s", error.str())
 
 
 def to_records(source: Source, messages: Sequence[Message], next_offset: int) -> Records:
@@ -120,13 +122,15 @@ class ConfluentReader:
         next_offset = self._positions.next_offset
         if error and error.code() != KafkaError._PARTITION_EOF and error.code() not in _OUT_OF_RANGE:
             report(error)
-        elif source not in next_offset or source in self._paused:
+        elif source not in next_offset or source in self._paused or source in self._positions.out_of_range:
             return
         elif not error:
             self._taken[source].append(message)
             next_offset[source] = offset + 1
         elif error.code() in _OUT_OF_RANGE:
-            self._positions.out_of_range.add(source)
+            # librdkafka gives the point of a truncation only in words.
+            cut = re.search(r"broker end offset is (\d+)", error.str())
+            self._positions.out_of_range[source] = int(cut[1]) if cut else None
         elif offset > next_offset[source]:  # the end of the partition, past markers or aborted records
             self._taken.setdefault(source, [])
             next_offset[source] = offset
@@ -141,7 +145,7 @@ class ConfluentReader:
 
     def _resume(self) -> None:
         """A pause drops what librdkafka had fetched ahead, so say where to go on."""
-        for source in self._resuming - self._positions.out_of_range:
+        for source in self._resuming.difference(self._positions.out_of_range):
             with suppress(KafkaException):  # its fetcher has not started yet; the next read tries again
                 self._consumer.seek(TopicPartition(*source, self._positions.next_offset[source]))
                 self._consumer.resume([TopicPartition(*source)])
