@@ -69,10 +69,9 @@ class Cluster:
 
     @contextmanager
     def output(self, topic):
-        """A running total of the committed digest records on a topic that exists."""
+        """A running total of the committed digest records on a topic, which need not exist yet."""
         with closing(self._consumer("unused", "read_committed")) as consumer:
-            consumer.assign(_partitions(topic, OFFSET_BEGINNING))
-            yield Output(consumer)
+            yield Output(self, consumer, topic)
 
     def _consumer(self, group, isolation):
         return Consumer(
@@ -88,14 +87,20 @@ class Cluster:
 
 
 class Output:
-    def __init__(self, consumer):
+    def __init__(self, cluster, consumer, topic):
+        self._cluster = cluster
         self._consumer = consumer
+        self._topic = topic
         self._schema = load_schema("digest")
         self.events = 0
         self.supplements = 0
 
     def holds(self, events):
         """Read what is new, and say whether the counts have reached this number. Fails if they pass it."""
+        if not self._consumer.assignment():
+            if self._cluster.size(self._topic) is None:
+                return False
+            self._consumer.assign(_partitions(self._topic, OFFSET_BEGINNING))
         while messages := self._consumer.consume(10_000, 0.01):
             for message in messages:
                 if not message.error():

@@ -48,16 +48,29 @@ class Process:
         statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in self._family()]
         return sum(int(kb) for status in statuses for kb in re.findall(r"VmHWM:\s*(\d+)", status)) / 1024
 
+    def peak_mb_at_exit(self):
+        """Watch a program until it ends. `wait4` will not do: its peak starts from the parent's."""
+        peak_mb = 0
+        while self._popen.poll() is None:
+            peak_mb = max(peak_mb, self.peak_mb())
+            time.sleep(0.02)
+        if self._popen.returncode:
+            raise self._exited()
+        return peak_mb
+
     def wait_for(self, condition, what, timeout_s=300, interval_s=0.02):
         """Poll until `condition()` is truthy, and return that. Fails at once if the program ends."""
         deadline = time.monotonic() + timeout_s
         while not (result := condition()):
             if self._popen.poll() is not None:
-                raise SystemExit(f"{self.name} exited with {self._popen.returncode}; see {self.log}")
+                raise self._exited()
             if time.monotonic() > deadline:
                 raise SystemExit(f"waited {timeout_s} s for {what}; see {self.log}")
             time.sleep(interval_s)
         return result
+
+    def _exited(self):
+        return SystemExit(f"{self.name} exited with {self._popen.returncode}; see {self.log}")
 
     def _family(self):
         return [self._root, *self._root.children(recursive=True)]

@@ -20,33 +20,32 @@ final class Event {
 
     long timestampMs;
     double latencyMs;
-    String label;
+    byte[] data;
+    int labelStart;
+    int labelEnd;
 
-    private final String labelName;
     private final byte[] labelBytes;
-    private byte[] data;
     private int at;
 
     /** `labelName` is the label to group by, or empty. */
     Event(String labelName) {
-        this.labelName = labelName;
         labelBytes = labelName.getBytes(StandardCharsets.UTF_8);
     }
 
     Event read(byte[] value) {
-        label = "";
-        if (value[0] == '{') readJson(value);
-        else readAvro(value);
+        data = value;
+        labelStart = labelEnd = 0;
+        if (value[0] == '{') readJson();
+        else readAvro();
         return this;
     }
 
-    private void readAvro(byte[] value) {
-        data = value;
+    private void readAvro() {
         at = HEADER_BYTES;
         timestampMs = readLong();
         latencyMs = (double) DOUBLE.get(data, at);
         at += Double.BYTES;
-        if (labelName.isEmpty()) return;
+        if (labelBytes.length == 0) return;
         if (readLong() == 1) skipString(); // trace_id
         skipString(); // service
         for (long left = readLong(); left > 0; left--) {
@@ -54,15 +53,16 @@ final class Event {
             boolean wanted = Arrays.equals(data, name, at, labelBytes, 0, labelBytes.length);
             int text = skipString();
             if (wanted) {
-                label = new String(data, text, at - text, StandardCharsets.UTF_8);
+                labelStart = text;
+                labelEnd = at;
                 return;
             }
         }
     }
 
     /** Stops as soon as it has both numbers. No JSON load groups by a label. */
-    private void readJson(byte[] value) {
-        try (JsonParser parser = JSON.createParser(value)) {
+    private void readJson() {
+        try (JsonParser parser = JSON.createParser(data)) {
             parser.nextToken();
             for (int missing = 2; missing > 0 && parser.nextToken() == JsonToken.FIELD_NAME; ) {
                 String field = parser.currentName();

@@ -9,7 +9,6 @@ import java.util.Map;
 import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
-import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.processor.PunctuationType;
@@ -23,13 +22,13 @@ import org.apache.kafka.streams.processor.internals.ProcessorRecordContext;
  * Window digests, hourly roll-ups and a p99.9 check, written for speed: the Processor API, digests on the
  * heap, and one changelog write a commit for each digest that changed. It runs on one stream thread.
  */
-public final class TunedStreams implements Processor<String, byte[], String, byte[]> {
+public final class TunedStreams implements Processor<byte[], byte[], String, byte[]> {
     private static final Duration IDLE_TIMEOUT = Duration.ofSeconds(1);
     private static long eventsOfAllTasks;
 
     private final Event event = new Event(Job.GROUP_BY);
-    private final Map<String, Map<String, Series>> services = new HashMap<>();
-    private final List<Series> allSeries = new ArrayList<>();
+    private final Map<SeriesKey, Series> allSeries = new HashMap<>();
+    private final SeriesKey probe = new SeriesKey();
     private ProcessorContext<String, byte[]> context;
     private CommitHookStore store;
     private long nextCloseMs;
@@ -73,7 +72,7 @@ public final class TunedStreams implements Processor<String, byte[], String, byt
 
     public static void main(String[] arguments) {
         Topology topology = new Topology()
-                .addSource("events", new StringDeserializer(), new ByteArrayDeserializer(), Job.INPUT)
+                .addSource("events", new ByteArrayDeserializer(), new ByteArrayDeserializer(), Job.INPUT)
                 .addProcessor("fold", TunedStreams::new, "events")
                 .addStateStore(CommitHookStore.builder("spans"), "fold");
         for (String sink : List.of("digests", "rollups", "alerts")) {
@@ -97,9 +96,9 @@ public final class TunedStreams implements Processor<String, byte[], String, byt
     }
 
     @Override
-    public void process(Record<String, byte[]> record) {
+    public void process(Record<byte[], byte[]> record) {
         event.read(record.value());
-        Series series = series(record.key(), event.label);
+        Series series = series(probe.set(record.key(), event.data, event.labelStart, event.labelEnd));
         Span window = series.span(series.windows, event.timestampMs - event.timestampMs % Job.WINDOW_MS);
         window.digest.add(event.latencyMs);
         window.sumMs += event.latencyMs;
@@ -112,19 +111,17 @@ public final class TunedStreams implements Processor<String, byte[], String, byt
         }
     }
 
-    private Series series(String service, String label) {
-        Map<String, Series> byLabel = services.computeIfAbsent(service, name -> new HashMap<>());
-        Series series = byLabel.get(label);
+    private Series series(SeriesKey key) {
+        Series series = allSeries.get(key);
         if (series == null) {
-            series = new Series(service, label);
-            byLabel.put(label, series);
-            allSeries.add(series);
+            series = new Series(key.service(), key.label());
+            allSeries.put(SeriesKey.of(series.service, series.label), series);
         }
         return series;
     }
 
     private void closeUpTo(long watermarkMs) {
-        for (Series series : allSeries) {
+        for (Series series : allSeries.values()) {
             while (!series.windows.isEmpty() && series.windows.get(0).startMs + Job.WINDOW_MS <= watermarkMs) {
                 Span window = series.windows.remove(0);
                 emit(window, Job.WINDOW_MS, "digests");
@@ -161,7 +158,7 @@ public final class TunedStreams implements Processor<String, byte[], String, byt
         // The changelog takes its timestamp from the current record, and a commit has none.
         ((InternalProcessorContext<?, ?>) context).setRecordContext(
                 new ProcessorRecordContext(context.currentSystemTimeMs(), -1, -1, null, new RecordHeaders()));
-        for (Series series : allSeries) {
+        for (Series series : allSeries.values()) {
             series.windows.forEach(this::save);
             series.hours.forEach(this::save);
         }
@@ -176,7 +173,7 @@ public final class TunedStreams implements Processor<String, byte[], String, byt
     }
 
     private void restore(String[] key, ByteBuffer value) {
-        Series series = series(key[2], key[3]);
+        Series series = series(SeriesKey.of(key[2], key[3]));
         Span span = series.span(key[0].equals("hour") ? series.hours : series.windows, Long.parseLong(key[1]));
         span.sumMs = value.getDouble();
         span.digest.add(MergingDigest.fromBytes(value));

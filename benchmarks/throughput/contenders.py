@@ -62,7 +62,7 @@ def _kafka_streams(main_class, job):
         "org.slf4j.simpleLogger.defaultLogLevel": "warn",
     }
     # A MergingDigest takes about 20 KB, and a series has up to three open.
-    heap_mb = 512 + 30 * job.load.routes
+    heap_mb = 320 + 20 * job.load.routes
     return [
         *(require("java"), f"-Xms{heap_mb}m", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC"),
         *(f"-D{name}={value}" for name, value in properties.items()),

@@ -76,10 +76,9 @@ def _finish(process, committed, cluster, prefix, load, base_events):
     events = records * load.events_a_record
     start = _warm_mark(process, committed, load.warm_up_records(base_events), records)
     read = _mark(process, committed, records, interval_s=0.05)
-    process.wait_for(lambda: cluster.size(f"{prefix}.rollups"), "roll-ups", interval_s=0.1)
     with cluster.output(f"{prefix}.rollups") as rollups:
         process.wait_for(lambda: rollups.holds(events), "the roll-ups to count every event")
-    cpu_s = process.cpu_s()
+        cpu_s = process.cpu_s()
     # Of the time after the last input, only the busy part is work. The rest is the idle timeout.
     wall_s = min(time.monotonic(), read.wall_s + cpu_s - read.cpu_s)
     with cluster.output(f"{prefix}.digests") as digests:
