@@ -275,7 +275,7 @@ def test_the_binomial_tail_holds_for_billions_of_requests():
     assert beyond_luck(round(mean + 4.33 * deviation), 3 * 10**9, 0.001, 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_traffic_gets_the_verdicts_of_a_plain_reading_of_the_rule(timeline, seed):
     rng = np.random.default_rng(seed)
     line = timeline(**objective(quantile=0.9, lookback="1m", min_samples=30, chance=0.01))

@@ -20,6 +20,8 @@ from tailwatch.slo.tallies import ALL, MAX_CUTS, SEPARATOR, Tally, encode, merge
 __all__ = ["DECODES", "collect_evidence", "merge_evidence"]
 
 DECODES = 160
+_CANDIDATES = 4096
+_STANDS_OUT = 0.04  # a series' part of the sum of all slow shares
 _MAX_LABELS = 24
 _MAX_TEXT = 80
 _SEARCHED_SERIES = 4  # the worst ones, whose very slowest request is looked up too
@@ -34,7 +36,7 @@ def collect_evidence(
     rng: np.random.Generator,
     budget: int = DECODES,
 ) -> dict[Series, bytes]:
-    """Value i belongs to series[rows[i]], with the cuts cuts[rows[i]]. Decodes about `budget` events."""
+    """Value i belongs to series[rows[i]]; `cuts` has an entry a series. Decodes up to about `budget`."""
     if not len(values) or not any(cuts):
         return {}
     levels = _levels(cuts)
@@ -58,7 +60,7 @@ def collect_evidence(
             row = int(rows[index])
             _count(tally_of(row, float(level[row])), event(index), weight, finish)
         for row in shares.argsort()[: -_SEARCHED_SERIES - 1 : -1].tolist():
-            if tally := tallies.get(row, {}).get(level[row]):
+            if shares[row] >= _STANDS_OUT * shares.sum() and (tally := tallies.get(row, {}).get(level[row])):
                 own = slow[slow_rows == row]
                 _note_trace(tally, event(int(own[values[own].argmax()])), None)
 
@@ -100,29 +102,44 @@ def _slow_requests(levels: Floats, values: Floats, rows: Ints) -> Iterator[Ints]
 def _draw(
     rows: Ints, counts: Ints, urgency: Floats, budget: float, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """Positions in `rows`, and their weights. Half the budget is spread evenly, and half goes by urgency."""
+    """Positions in `rows`, and their weights. Most of the budget is spent only on series that stand out."""
     present = counts > 0
     if not present.any():
         return np.empty(0, np.int64), np.empty(0)
-    claims = present / present.sum() + (urgency / urgency.sum() if urgency.any() else 0)
+    even = present / present.sum()
+    urgency = urgency / urgency.sum() if urgency.any() else np.zeros(len(even))
+    claims = 0.15 * even + urgency * np.where(urgency >= _STANDS_OUT, 0.85, 0.15)
+    budget *= claims.sum()
     chances = claims * (budget / claims.sum()) / np.maximum(counts, 1)
     whole = chances >= 1
     if whole.any() and (rest := claims[~whole].sum()):
         # Series that are taken whole leave some of their part to the others.
         chances[~whole] = (claims * (budget - counts[whole].sum()) / rest / np.maximum(counts, 1))[~whole]
         whole = chances >= 1
+    candidates, rates = _candidates(rows, chances * present, rng)
     # Lay the chances end to end and throw one dart at each unit: no sorting, and no aliasing either.
-    reach = np.where(whole, 0, chances).take(rows)
-    reach.cumsum(out=reach)
+    reach = np.where(whole, 0, chances / rates)[rows[candidates]].cumsum()
     darts = np.arange(np.ceil(reach[-1]))
     darts += rng.random(len(darts))
-    picks, hits = np.unique(reach.searchsorted(darts[darts < reach[-1]], "right"), return_counts=True)
-    certain = np.flatnonzero(whole.take(rows)) if whole.any() else picks[:0]
-    return np.append(picks, certain), np.append(hits / chances[rows[picks]], np.ones(len(certain)))
+    struck = candidates[reach.searchsorted(darts[darts < reach[-1]], "right")]
+    picks, hits = np.unique(struck, return_counts=True)
+    certain = candidates[whole[rows[candidates]]]
+    weights = (hits / chances[rows[picks]]).round(2)
+    return np.append(picks, certain), np.append(weights, np.ones(len(certain)))
+
+
+def _candidates(rows: Ints, chances: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Thin a long batch before the draw. Gives positions, and the rate at which each series was kept."""
+    rate = _CANDIDATES / len(rows)
+    if rate > 0.5:
+        return np.arange(len(rows)), np.ones(len(chances))
+    candidates = rng.integers(len(rows), size=_CANDIDATES)
+    if (spared := chances > rate).any():
+        candidates = np.append(candidates[~spared[rows[candidates]]], np.flatnonzero(spared.take(rows)))
+    return candidates, np.where(spared, 1, rate)
 
 
 def _count(tally: Tally, event: Event, weight: float, finish: float | None) -> None:
-    weight = round(weight, 2)
     tally.weight += weight
     tally.squares += weight * weight
     labels = tally.labels

@@ -19,8 +19,10 @@ MAX_BYTES = 6000
 MAX_CUTS = 6
 TRACES = 3
 _MAX_VALUES = 64
-_MAX_SUSPECTS = 8
+_MAX_SUSPECTS = 10
+# A value is worth naming if it explains much of the slowness, or some of it with little of the traffic.
 _LEAST_EXCESS = 0.08
+_LEAST_SHARE, _LEAST_RATIO = 0.03, 8
 _SUSPECT_CHANCE = 0.002
 
 
@@ -82,7 +84,8 @@ def _suspects(slow: Tally, everything: Tally, slow_share: float) -> list[Suspect
     for label, weight in slow.labels.items():
         of_slow = min(weight / slow.weight, 1)
         of_all = min(max(everything.labels.get(label, 0) / everything.weight, of_slow * slow_share), 1)
-        if of_slow - of_all >= _LEAST_EXCESS and _differ(of_slow, slow.worth, of_all, everything.worth):
+        notable = of_slow - of_all >= _LEAST_EXCESS or of_slow >= max(_LEAST_SHARE, _LEAST_RATIO * of_all)
+        if notable and _differ(of_slow, slow.worth, of_all, everything.worth):
             name, _, value = label.partition(SEPARATOR)
             found.append(
                 Suspect(label=name, value=value, slow_share=round(of_slow, 4), all_share=round(of_all, 4))

@@ -1,0 +1,1 @@
+"""Delivery of committed alerts to Alertmanager and to webhooks."""

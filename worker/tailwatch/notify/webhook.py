@@ -1,0 +1,24 @@
+"""One POST for each alert record: in order within a partition, and at least once."""
+
+from tailwatch.notify.target import Target, wall_ms
+from tailwatch.slo.records import alert_json
+from tailwatch.slo.wording import series_name, summary
+
+
+class Webhook(Target):
+    def _deliver(self) -> bool:
+        with self.lock:
+            heads = [
+                (outbox, entry)
+                for outbox in self.outboxes.values()
+                if (entry := next(outbox.due(wall_ms()), None))
+            ]
+        if not heads:
+            return False
+        outbox, entry = min(heads, key=lambda head: head[1].written_ms)
+        record = entry.record
+        body = alert_json(record) | {"summary": f"{series_name(record)}: {summary(record)}"}
+        self._post(body, {"Idempotency-Key": record["id"]})
+        with self.lock:
+            outbox.done(entry)
+        return True
