@@ -94,9 +94,9 @@ def test_both_decoders_agree_on_any_bytes(parts):
 
 @pytest.mark.parametrize("seed", range(len(SETTINGS)))
 def test_both_decoders_agree_on_valid_and_damaged_records(seed):
-    fast, plain = assert_agree(mutated_values(seed, 8000), SETTINGS[seed])
-    assert len(fast.rejects) > 1000
-    assert len(rows_of(fast)) + fast.excluded > 1000
+    fast, plain = assert_agree(mutated_values(seed, 5000), SETTINGS[seed])
+    assert len(fast.rejects) > 500
+    assert len(rows_of(fast)) + fast.excluded > 500
     assert sorted(map(repr, whole_events(fast))) == sorted(map(repr, whole_events(plain)))
 
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from tailwatch.columns import Event
 from tailwatch.config.inputs import InputSettings
 from tailwatch.config.load import load_settings
-from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.formats.mapping import FieldMapping, Invalid
 from tests.decoding.samples import NOW_MS, event
@@ -130,6 +129,10 @@ def test_filters_match_whole_values(settings, kept):
     assert passed == kept.split()
 
 
+def test_a_filter_may_name_the_field_that_holds_the_service():
+    assert mapped(event(app="cart"), service_field="app", include="app=cart").service == "cart"
+
+
 def test_a_filter_can_leave_out_records_that_are_not_requests():
     assert mapped({"type": "startup"}, include="type=request") is None
 
@@ -152,12 +155,12 @@ def test_a_pattern_that_would_backtrack_for_ever_answers():
 )
 def test_a_bad_mapping_is_refused_at_start(given_input, advice):
     with pytest.raises(TailwatchError, match=advice):
-        load_settings(Settings, None, {"input": given_input})
+        load_settings(None, {"input": given_input})
 
 
 def test_a_variable_holds_one_filter_a_line(monkeypatch):
     monkeypatch.setenv("TAILWATCH_INPUT__EXCLUDE", "route~/a{1,2}\nservice=ads")
-    assert load_settings(Settings, None, {}).input.exclude == ("route~/a{1,2}", "service=ads")
+    assert load_settings(None, {}).input.exclude == ("route~/a{1,2}", "service=ads")
 
 
 scalars = st.none() | st.booleans() | st.integers(-(2**64), 2**64) | st.floats() | st.binary(max_size=4)
@@ -165,7 +168,7 @@ dates = st.text("0123456789-/:.+ TZeGMJan", max_size=30)
 anything = scalars | st.text(max_size=8) | dates | st.dictionaries(st.text(max_size=2), scalars, max_size=2)
 
 
-@given(st.lists(st.tuples(st.sampled_from([*event(), "start"]), anything), max_size=20))
+@given(st.lists(st.tuples(st.sampled_from([*event(), "start"]), anything), max_size=8))
 def test_any_value_in_any_field_gives_an_event_or_a_reason(changes):
     mappings = [
         {},

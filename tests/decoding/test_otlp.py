@@ -7,10 +7,12 @@ import random
 import pytest
 from google.protobuf import json_format
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import SpanKind, StatusCode
 
+from tailwatch.formats.decoding.otlp import MAX_SPANS
 from tailwatch.series import Series
 from tests.decoding.samples import (
     NOW_MS,
@@ -114,6 +116,11 @@ def test_other_records_on_a_span_topic_are_not_passed_over_in_silence():
     )
     assert reasons(decoded) == ["unreadable"] * 4
     assert len(rows_of(decoded)) == 1
+
+
+def test_a_record_of_countless_empty_spans_is_refused_whole():
+    data = TracesData(resource_spans=[{"scope_spans": [{"spans": [{"kind": 2}] * (MAX_SPANS + 1)}]}])
+    assert reasons(decode_spans([data.SerializeToString()])) == ["over_limit"]
 
 
 @both_encodings

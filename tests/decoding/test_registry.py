@@ -205,5 +205,5 @@ def test_the_password_comes_from_a_setting_or_a_file_and_is_never_shown(tmp_path
             Registry(wrong).register("out", EVENT)
         assert "hunter2" not in f"{raised.value} {wrong!r}"
         with pytest.raises(TailwatchError, match="must not hold a login") as raised:
-            load_settings(Settings, None, {"registry": {"url": server.url.replace("//", "//me:hunter2@")}})
+            load_settings(None, {"registry": {"url": server.url.replace("//", "//me:hunter2@")}})
         assert "hunter2" not in str(raised.value)

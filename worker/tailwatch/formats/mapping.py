@@ -88,7 +88,7 @@ class FieldMapping:
         """The fields that are taken whole, and so are not labels too."""
         self.wanted_labels = sorted({*group_by, *self.filters.labels})
         """The labels that decide an event's series, or whether it passes."""
-        self._label_fields = [name for name in self.wanted_labels if name not in self.consumed]
+        self._label_fields = [name for name in self.wanted_labels if name not in Event._fields]
         self.paths = {*self.required, self._trace.path, *(field.path for field in self._labels.values())}
         """Every field that the settings name."""
 

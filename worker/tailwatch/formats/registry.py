@@ -21,6 +21,7 @@ _GUID_MAGIC = b"\x01"
 _GUID_BYTES = 17
 # The registry's own codes for a subject, version or schema that it lacks. Any other 404 is a wrong URL.
 _NOT_FOUND = (40401, 40402, 40403)
+_BAD_SCHEMA = (409, 422)
 _REMEMBERED_REFUSALS = 1 << 18
 _REFUSAL_LIFE_S = 10.0
 _MAX_REFERENCES = 100
@@ -54,10 +55,10 @@ class Registry:
         subject, wanted = f"{topic}-value", self._api.Schema(schema.text, "AVRO")
         try:
             try:
-                with self._asking():
+                with self._asking(_BAD_SCHEMA):
                     schema_id: Any = self._client.lookup_schema(subject, wanted).schema_id
             except Invalid:
-                with self._asking(refusals=(409, 422)):
+                with self._asking(_BAD_SCHEMA):
                     schema_id = self._client.register_schema(subject, wanted)
         except Invalid as refusal:
             raise TailwatchError(
@@ -105,6 +106,7 @@ class Registry:
             client = self._client
             found: Any = client.get_schema(name) if isinstance(name, int) else client.get_schema_by_guid(name)
             if not found.schema_str:
+                client.clear_caches()
                 raise ValueError("its answer holds no schema")
             if found.schema_type == "JSON":
                 return None

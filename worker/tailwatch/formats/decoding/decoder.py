@@ -81,7 +81,7 @@ class Decoder:
 
         @lru_cache(maxsize=16)  # one record may hold thousands of spans
         def events_of(row: int) -> list[Event]:
-            return self._plain.read(records, row, latest_ms).events
+            return self._plain.read(records, row, latest_ms, whole=True).events
 
         events = Events(
             np.asarray(times_ms),

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tailwatch.columns import Decoded, Event, Events, Ints, Records
+from tailwatch.compiled import Bytes
 from tailwatch.config.settings import Settings
+from tailwatch.digest.shape import Bools
 from tailwatch.formats.avro_schemas import SINGLE_OBJECT_MAGIC, load_schema
 from tailwatch.formats.decoding import keys
 from tailwatch.formats.decoding.plain import PlainDecoder
@@ -37,6 +38,9 @@ class FastDecoder:
         self._spare = np.zeros(_SPARE_BYTES, np.uint8)
         self._table: SeriesTable | None = None
         self._start_over(keys.FEW_KEYS)
+        # Load the walks now, or compile them on a first run, and not in the middle of a stream.
+        nothing = np.empty(0, np.int64)
+        self._walk(self._spare, nothing, nothing, np.empty(0, np.bool_), 0)
 
     def _start_over(self, capacity: int) -> None:
         self._keys = keys.new_keys(self._wanted_labels, capacity)
@@ -49,7 +53,7 @@ class FastDecoder:
         if self._table not in (None, table) or keys.is_full(self._keys):
             self._start_over(keys.MANY_KEYS)
         self._table = table
-        walked = self._walk(records, latest_ms)
+        walked = self._walk(records.buffer, records.value_start, *self._apply_headers(records), latest_ms)
         self._resolve_new_keys(records, latest_ms, table)
         indexes = self._meanings.take(walked.key, mode="clip")
 
@@ -64,17 +68,17 @@ class FastDecoder:
         left = np.flatnonzero(indexes == _PLAIN).tolist()
         return Decoded([events], excluded=len(indexes) - len(kept) - len(left)), left
 
-    def _walk(self, records: Records, latest_ms: int) -> keys.Rows:
-        count = len(records)
-        lengths, is_bare = self._apply_headers(records)
+    def _walk(self, data: Bytes, starts: Ints, lengths: Ints, is_bare: Bools, latest_ms: int) -> keys.Rows:
+        count = len(starts)
         columns = np.empty(count, np.int64), np.empty(count, np.float64), np.zeros(count, np.int32)
-        rows = keys.Rows(records.buffer, records.value_start, lengths, self._spare, int(latest_ms), *columns)
+        rows = keys.Rows(data, starts, lengths, self._spare, int(latest_ms), *columns)
         frames = np.array([int.from_bytes(frame, "little") for frame in self._plain.event_frames], np.int64)
-        if walk_avro(rows, self._keys, self._fingerprint, frames, is_bare) and self._reads_json:
+        json_rows = walk_avro(rows, self._keys, self._fingerprint, frames, is_bare)
+        if self._reads_json and (json_rows or not count):
             walk_json(rows, self._keys)
         return rows
 
-    def _apply_headers(self, records: Records) -> tuple[Ints, NDArray[np.bool_]]:
+    def _apply_headers(self, records: Records) -> tuple[Ints, Bools]:
         """Each value's length, or -1 to hide it from the walks; and where one with no prefix is an event."""
         is_bare = np.full(len(records), self._bare_is_event)
         headers = records.schema_ids

@@ -1,12 +1,12 @@
 """OpenTelemetry spans, as the Collector's Kafka exporter writes them: otlp_proto or otlp_json."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 from google.protobuf import json_format
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, TracesData
 
 from tailwatch.columns import Event
 from tailwatch.config.settings import Settings
@@ -18,6 +18,9 @@ _SCALARS = ("string_value", "int_value", "bool_value", "double_value")
 _KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in Span.SpanKind.items()}
 _STATUSES = {0: "unset", 1: "ok", 2: "error"}
 _TRACE_ID_BYTES = 16
+# More than fit in a record of real spans, but empty ones are far smaller.
+MAX_SPANS = 50_000
+_MAX_JSON_OBJECTS = 200_000
 
 
 class SpanReader:
@@ -29,45 +32,43 @@ class SpanReader:
             given = given.model_copy(update={"service_field": "service.name"})
         self._mapping = FieldMapping(given, settings.group_by)
         self._kinds = {number for number, name in _KINDS.items() if name in given.span_kinds}
-        # The mapping adds the labels that are asked for. The others, only evidence, must fit beside them.
-        self._room = max(0, MAX_LABELS - len(self._mapping.wanted_labels) - len(given.label))
+        self._needed = {*self._mapping.paths, *self._mapping.wanted_labels}
 
-    def read(self, value: bytes, latest_ms: int) -> tuple[list[Event], int, Invalid | None]:
-        """The good spans' events, how many spans were left out, and what is wrong with the rest."""
+    def read(self, value: bytes, latest_ms: int, whole: bool) -> tuple[list[Event], int, Invalid | None]:
+        """The good spans' events, how many spans were left out, and what is wrong with the rest.
+
+        Only with `whole` do the events carry the attributes that no setting names.
+        """
         events: list[Event] = []
         excluded = bad = 0
         first: Invalid | None = None
-        for span, resource in _spans(_parse(value)):
-            try:
-                event = self._event(span, resource, latest_ms) if span.kind in self._kinds else None
-            except Invalid as fault:
-                first = first or Invalid(fault.reason, f"{shown(span.name)}: {fault.detail}")
-                bad += 1
-                continue
-            if event:
-                events.append(event)
-            else:
-                excluded += 1
+        for group in _resource_spans(value):
+            shared = _attributes(group.resource.attributes)
+            # One character too many is enough to be refused, and keeps the work for each span small.
+            needed = {name: shared[name][: MAX_VALUE_LENGTH + 1] for name in self._needed if name in shared}
+            evidence = _fitting(shared) if whole else {}
+            for span in (span for scope in group.scope_spans for span in scope.spans):
+                try:
+                    event = self._event(span, needed, latest_ms) if span.kind in self._kinds else None
+                except Invalid as fault:
+                    first = first or Invalid(fault.reason, f"{shown(span.name)}: {fault.detail}")
+                    bad += 1
+                    continue
+                if event:
+                    events.append(_with_evidence(event, span, evidence) if whole else event)
+                else:
+                    excluded += 1
         if first:
             summary = f"bad spans: {bad}; counted from this record: {len(events)}; the first bad one is"
             first = Invalid(first.reason, f"{summary} {first.detail}")
         return events, excluded, first
 
-    def _event(self, span: Span, resource: "_Resource", latest_ms: int) -> Event | None:
-        own = {"span.name": span.name, "span.kind": _KINDS[span.kind]}
-        own["span.status"] = _STATUSES.get(span.status.code, "unset")
-        own |= _attributes(span.attributes)
+    def _event(self, span: Span, resource: dict[str, str], latest_ms: int) -> Event | None:
         start_ns, end_ns = span.start_time_unix_nano, span.end_time_unix_nano
-        labels = _fitting(own, self._room)
-        for name, text in resource.labels.items():
-            if len(labels) >= self._room:
-                break
-            if name not in own:
-                labels[name] = text
         record = {
-            **resource.pick(self._mapping),
-            **own,
-            "labels": labels,
+            **resource,
+            **_described(span),
+            **_attributes(pair for pair in span.attributes if pair.key in self._needed),
             "timestamp": end_ns // NS_PER_MS,
             "latency_ms": (end_ns - start_ns) / NS_PER_MS,
             "trace_id": _hex_id(span.trace_id),
@@ -78,42 +79,35 @@ class SpanReader:
         return event
 
 
-class _Resource:
-    """Worked out once for all of a resource's spans, so that their cost does not grow with its size."""
-
-    def __init__(self, attributes: dict[str, str]) -> None:
-        self._attributes = attributes
-        self.labels = _fitting(attributes, MAX_LABELS)
-        self.labels.pop("service.name", None)
-
-    def pick(self, mapping: FieldMapping) -> dict[str, str]:
-        names = (*mapping.paths, *mapping.wanted_labels)
-        # One character too many is enough to be refused.
-        return {
-            name: self._attributes[name][: MAX_VALUE_LENGTH + 1] for name in names if name in self._attributes
-        }
-
-
-def _parse(value: bytes) -> TracesData:
+def _resource_spans(value: bytes) -> Iterable[ResourceSpans]:
     try:
-        if not value.startswith(b"{"):
-            return TracesData.FromString(value)
-        document = orjson.loads(value)
-        if document and "resourceSpans" not in document and "resource_spans" not in document:
-            raise ValueError("it has no resourceSpans")
-        return json_format.ParseDict(document, TracesData(), ignore_unknown_fields=True)
+        data = _parse_json(value) if value.startswith(b"{") else TracesData.FromString(value)
+        if not data.resource_spans and data.ByteSize():
+            raise ValueError("it has no resource spans")
     except Exception as error:  # the JSON parser raises all sorts on values of the wrong type
-        raise Invalid("unreadable", f"the record is not OTLP trace data: {str(error)[:200]}") from None
+        raise Invalid("unreadable", f"the record is not OTLP trace data: {str(error)[:200]!r}") from None
+    groups = data.resource_spans
+    if (
+        len(groups) > MAX_SPANS
+        or sum(len(group.scope_spans) for group in groups) > MAX_SPANS
+        or sum(len(scope.spans) for group in groups for scope in group.scope_spans) > MAX_SPANS
+    ):
+        raise Invalid("over_limit", f"the record has more than {MAX_SPANS} spans")
+    return groups
 
 
-def _spans(data: TracesData) -> Iterator[tuple[Span, _Resource]]:
-    if not data.resource_spans and data.ByteSize():
-        raise Invalid("unreadable", "the record is not OTLP trace data: it has no resource spans")
-    for group in data.resource_spans:
-        resource = _Resource(_attributes(group.resource.attributes))
-        for scope in group.scope_spans:
-            for span in scope.spans:
-                yield span, resource
+def _parse_json(value: bytes) -> TracesData:
+    if value.count(b"{") > _MAX_JSON_OBJECTS:
+        raise ValueError(f"it has over {_MAX_JSON_OBJECTS} objects")
+    document = orjson.loads(value)
+    if document and "resourceSpans" not in document and "resource_spans" not in document:
+        raise ValueError("it has no resourceSpans")
+    return json_format.ParseDict(document, TracesData(), ignore_unknown_fields=True)
+
+
+def _described(span: Span) -> dict[str, str]:
+    status = _STATUSES.get(span.status.code, "unset")
+    return {"span.name": span.name, "span.kind": _KINDS[span.kind], "span.status": status}
 
 
 def _attributes(pairs: Iterable[Any]) -> dict[str, str]:
@@ -127,14 +121,20 @@ def _attributes(pairs: Iterable[Any]) -> dict[str, str]:
     return found
 
 
-def _fitting(attributes: dict[str, str], room: int) -> dict[str, str]:
+def _with_evidence(event: Event, span: Span, resource: dict[str, str]) -> Event:
+    labels = resource | _fitting(_described(span) | _attributes(span.attributes))
+    labels.pop("service.name", None)
+    return event._replace(labels=labels | event.labels)
+
+
+def _fitting(attributes: dict[str, str]) -> dict[str, str]:
     """A long `db.statement`, or a hundred attributes, is no reason to lose a span."""
     short = [
         (name, text)
         for name, text in attributes.items()
         if len(name) <= MAX_NAME_LENGTH and len(text) <= MAX_VALUE_LENGTH
     ]
-    return dict(short[:room])
+    return dict(short[:MAX_LABELS])
 
 
 def _hex_id(trace_id: bytes) -> str:

@@ -3,7 +3,6 @@
 import codecs
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,6 @@ class Content:
 
 class PlainDecoder:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self.mapping = FieldMapping(settings.input, settings.group_by)
         self.event_frames: list[bytes] = []
         """The registry's five-byte frames that were found to name the event schema."""
@@ -46,14 +44,19 @@ class PlainDecoder:
         self._outputs = OutputReader(settings) if isinstance(settings, RollupSettings) else None
         self._is_mapped = settings.input.is_mapped
         self._lookup_s = 0.0
+        self._spans = None
+        if settings.input.format == "otlp":
+            from tailwatch.formats.decoding.otlp import SpanReader  # loads protobuf
+
+            self._spans = SpanReader(settings)
 
     def begin_batch(self, is_retry: bool) -> None:
         self._lookup_s = 0.0
         if self._registry and not is_retry:
             self._registry.forget_old_refusals()
 
-    def read(self, records: Records, row: int, latest_ms: int) -> Content:
-        """Raises Invalid, or RegistryUnavailable."""
+    def read(self, records: Records, row: int, latest_ms: int, whole: bool = False) -> Content:
+        """Raises Invalid, or RegistryUnavailable. With `whole`, spans get all their attributes as labels."""
         if (length := records.value_length[row]) > MAX_RECORD_BYTES:
             raise Invalid("over_limit", f"the record has {length} bytes; the limit is {MAX_RECORD_BYTES}")
         value = records.value(row)
@@ -65,8 +68,9 @@ class PlainDecoder:
             return self._read_event(value, HEADER_BYTES, latest_ms)
         if value.startswith(self._upload.header):
             return Content(upload=Upload.of_host(read_datum(self._upload.parsed, value, HEADER_BYTES)))
-        if self._settings.input.format == "otlp":
-            return self._read_spans(value, latest_ms)
+        if self._spans:
+            events, excluded, fault = self._spans.read(value, latest_ms, whole)
+            return Content(events, None, excluded, fault)
 
         found = self._open(value, records.schema_ids.get(row), latest_ms)
         if isinstance(found, Content):
@@ -101,7 +105,7 @@ class PlainDecoder:
             return self._read_event(value, 0, latest_ms)
         text = value.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n")
         if text.startswith(b"{"):
-            return read_json(text)
+            return _read_json(text)
         raise _unrecognised(value)
 
     def _open_framed(
@@ -109,7 +113,7 @@ class PlainDecoder:
     ) -> Content | dict[str, Any]:
         writer = self._writer(frame)
         if writer is None:
-            return read_json(value[start:])
+            return _read_json(value[start:])
         if writer.is_upload:
             return Content(upload=Upload.of_host(writer.read_as(self._upload, value, start)))
         if self._is_event(writer):
@@ -138,18 +142,8 @@ class PlainDecoder:
         event = Event(**read_datum(self._event.parsed, value, start))
         return _one(self.mapping.filters.admit(event, latest_ms))
 
-    def _read_spans(self, value: bytes, latest_ms: int) -> Content:
-        events, excluded, fault = self._spans.read(value, latest_ms)
-        return Content(events, None, excluded, fault)
 
-    @cached_property
-    def _spans(self) -> Any:
-        from tailwatch.formats.decoding.otlp import SpanReader  # loads protobuf
-
-        return SpanReader(self._settings)
-
-
-def read_json(value: bytes) -> dict[str, Any]:
+def _read_json(value: bytes) -> dict[str, Any]:
     try:
         record = orjson.loads(value)
     except orjson.JSONDecodeError as error:
