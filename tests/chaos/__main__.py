@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.chaos.faults import FAULTS, deal
 from tests.chaos.launcher import SABOTAGES
-from tests.chaos.run import BROKER_PROPERTIES, Run
+from tests.chaos.run import Run
 from tests.support.kafka import Cluster
 
 
@@ -34,7 +34,7 @@ def play_seed(arguments, seed, count):
     print(f"seed {seed}: {count} faults, logs in {directory}", flush=True)
     size = 1 if seed % 2 else 3
     kinds = [kind for kind in arguments.kinds if size > 1 or kind != "rolling-restart"] or arguments.kinds
-    with Cluster(directory, size, BROKER_PROPERTIES) as cluster:
+    with Cluster(directory, size) as cluster:
         options = {"brokers": cluster.brokers, "reader": arguments.reader, "sabotage": arguments.sabotage}
         run = Run(directory, cluster.bootstrap, "chaos", seed, **options)
         report = run.play(deal(random.Random(seed), count, kinds))

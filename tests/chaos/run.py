@@ -26,8 +26,7 @@ FLAGS = (
     *("--session-timeout", "6s", "--group-by", "region"),
     *("--threshold", f"{THRESHOLD_MS}ms", "--lookback", "2s", "--min-samples", "10"),
 )
-# With these, the changelog is compacted between one recovery and the next.
-BROKER_PROPERTIES = {"log.cleaner.backoff.ms": 1000}
+# So short that the changelog is compacted between one recovery and the next.
 CHANGELOG_SEGMENT_MS = 3000
 PATIENCE_S = 120
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.chaos.run import BROKER_PROPERTIES, Run
+from tests.chaos.run import Run
 from tests.support.kafka import Cluster
 
 FAULTS = (
@@ -21,7 +21,7 @@ FAULT_THAT_EXPOSES = {
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory, bootstrap):
     def honest(directory):
-        with Cluster(directory, 1, BROKER_PROPERTIES) as cluster:
+        with Cluster(directory, 1) as cluster:
             return Run(directory, cluster.bootstrap, "chaos", 1, brokers=cluster.brokers).play(FAULTS)
 
     def sabotaged(directories):

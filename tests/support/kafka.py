@@ -39,6 +39,7 @@ class Broker:
             "listeners": ",".join(f"{name}://{address}" for name, address in listeners.items()),
             "log.dirs": directory / "data",
             "log.cleaner.dedupe.buffer.size": 16 << 20,
+            "log.cleaner.backoff.ms": 500,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 4,
