@@ -1,5 +1,9 @@
 import os
+import shutil
+import tempfile
 import uuid
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -9,6 +13,16 @@ from tests.support.programs import REPOSITORY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """Parallel test processes share one broker."""
+    if not os.environ.get("KAFKA_BOOTSTRAP") and shutil.which("java") and shutil.which("mvn"):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
+        os.environ["KAFKA_BOOTSTRAP"] = stack.enter_context(Broker(directory)).bootstrap
 
 
 @pytest.fixture(scope="session")

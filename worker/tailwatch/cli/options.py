@@ -39,6 +39,10 @@ _ConfigFlag = Annotated[
 Command = Callable[..., None]
 
 
+def setting_of(flag: str) -> tuple[str | None, str]:
+    return _SETTINGS[flag][:2]
+
+
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Give a command `--config` and a flag for each named setting, and call it with `settings` first."""
 
@@ -47,7 +51,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         def load_and_call(config: Path | None = None, **arguments: Any) -> None:
             given: dict[str, Any] = {}
             for flag in names:
-                section, name, _ = _SETTINGS[flag]
+                section, name = setting_of(flag)
                 if (value := arguments.pop(flag, None)) is not None:
                     (given.setdefault(section, {}) if section else given)[name] = value
             command(load_settings(config, given), **arguments)

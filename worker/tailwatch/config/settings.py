@@ -45,7 +45,7 @@ class Settings(Section):
     reader: Literal["batch", "confluent"] = "batch"
     """How ingest reads: whole record batches, or a message at a time through confluent-kafka."""
     partitions: int | None = Field(None, ge=1, le=1024)
-    """Partitions of the topics that Tailwatch creates; the most agents that can share the work. 4 when new."""
+    """Partitions of the topics that Tailwatch creates (4 when unset): the most agents that can work."""
     replication: int | None = Field(None, ge=1)
     """Replicas of the topics that Tailwatch creates. The broker's default when unset."""
     session_timeout: PositiveDuration = Span(30_000)

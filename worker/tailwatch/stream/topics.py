@@ -80,8 +80,9 @@ def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
     counts, names = partition_counts(admin), settings.topics
     partitions = _agent_partitions(settings, counts)
     problems = [
-        f"topic {name} has {counts[name]} partitions, but {partitions} are needed: the partials, changelog and "
-        "alerts topics and --partitions must agree, and cannot change; for another count, use a new --prefix"
+        f"topic {name} has {counts[name]} partitions, but {partitions} are needed: the partials, changelog "
+        "and alerts topics and --partitions must agree, and cannot change; for another count, use a "
+        "new --prefix"
         for name in (names.partials, names.changelog, names.alerts)
         if counts.get(name, partitions) != partitions
     ]
@@ -89,7 +90,7 @@ def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
         wanted = topic.config["cleanup.policy"]
         if topic.name in counts and (policy := _cleanup_policy(admin, topic.name)) not in (wanted, None):
             problems.append(
-                f"topic {topic.name} has cleanup.policy={policy}, which would lose records; set it to {wanted}"
+                f"topic {topic.name} has cleanup.policy={policy}, which loses data; set it to {wanted}"
             )
     return problems
 

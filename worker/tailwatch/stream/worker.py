@@ -82,7 +82,7 @@ class Worker:
 
             notifier = None
             if settings.alertmanager or settings.notify.webhooks:
-                from tailwatch.notify import Notifier
+                from tailwatch.notify.notifier import Notifier
 
                 notifier = Notifier(settings, self.metrics.registry)
                 notifier.start()

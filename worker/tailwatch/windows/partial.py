@@ -85,7 +85,7 @@ def layout_of(settings: Settings, partition_count: int) -> str:
 def require_layout(stored_layout: str, layout: str) -> None:
     if stored_layout != layout:
         raise TailwatchError(
-            f"this prefix holds state for {stored_layout}, but this worker has {layout}; restore those settings, "
-            "or start the new ones under a new --prefix (with --start TIME to skip old input), "
+            f"this prefix holds state for {stored_layout}, but this worker has {layout}; restore those "
+            "settings, or start the new ones under a new --prefix (with --start TIME to skip old input), "
             "move your consumers over, then stop the old workers"
         )

@@ -1,6 +1,7 @@
 """Every change to how Faust and aiokafka behave, each with its reason."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,8 @@ from faust.types import TP, Message
 
 T = TypeVar("T")
 _FOLLOWS = "follows"
+# A subclass of a Faust service would otherwise narrate its life under this module's name.
+_FAUST_LOG = logging.getLogger("faust")
 _plain_getall = FetchResult.getall
 
 
@@ -53,6 +56,7 @@ class _NeverRead(dict[TP, int | None]):
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = _FAUST_LOG
     app: "App"
 
     def _create_worker_consumer(self, transport: driver.Transport) -> aiokafka.AIOKafkaConsumer:
@@ -71,6 +75,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._read_offset = _NeverRead()
@@ -86,6 +92,7 @@ class _Transport(driver.Transport):
 class App(faust.App):
     """Give its topics `acks=False`, so that Faust commits no offsets."""
 
+    logger = _FAUST_LOG
     consumer_options: dict[str, Any]
     resume_positions: Callable[[], dict[TP, int]]
 
@@ -123,6 +130,7 @@ class App(faust.App):
 class Table(faust.Table[bytes, bytes]):
     """Lets the agent fence a partition's last owner before recovery reads the changelog."""
 
+    logger = _FAUST_LOG
     before_recovery: Callable[[set[int]], Coroutine[Any, Any, None]]
 
     async def on_rebalance(

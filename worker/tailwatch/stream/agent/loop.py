@@ -22,7 +22,7 @@ from tailwatch.stream.agent.partition import Partition
 from tailwatch.stream.job import Job, now_ms
 
 if TYPE_CHECKING:
-    from tailwatch.notify import Notifier
+    from tailwatch.notify.notifier import Notifier
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +161,7 @@ class Agent:
             except KafkaException as error:
                 self._release()
                 raise TailwatchError(
-                    f"a commit failed: {error.args[0].str()}; nothing is lost; restart to go on from the last one"
+                    f"a commit failed: {error.args[0].str()}; nothing is lost; restart to go on"
                 ) from None
             for changes in committed:
                 self._table.apply(changes)

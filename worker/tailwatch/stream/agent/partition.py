@@ -50,13 +50,13 @@ class Partition:
         self.off_course = False
         if log_end < self.committed_offset:
             raise TailwatchError(
-                f"{self._job.settings.topics.partials} partition {self.number} ends before the offset that the "
-                "state has reached, so it was truncated or created anew; start a new --prefix"
+                f"{self._job.settings.topics.partials} partition {self.number} ends before the state's "
+                "offset, so it was truncated or created anew; start a new --prefix"
             )
         if (lost := log_start - self.next_offset) > 0:
             log.error(
-                "DATA LOST: retention deleted %d offsets of %s partition %d before they were read, so counts for "
-                "that time are too low; raise its retention.ms, or keep the agent running",
+                "DATA LOST: retention deleted %d offsets of %s partition %d before they were read, so "
+                "counts for that time are too low; raise its retention.ms, or keep the agent running",
                 *(lost, self._job.settings.topics.partials, self.number),
             )
             self._job.metrics.lost.labels("agent").inc(lost)

@@ -68,11 +68,13 @@ class Batch:
         return found
 
     @property
+    def _seen(self) -> int:
+        return len(self.dead_letters) + self._rows + self.excluded
+
+    @property
     def nearly_all_rejected(self) -> bool:
         rejected = len(self.dead_letters)
-        return rejected > 0 and rejected >= _REJECTED_SHARE_TO_REFUSE * (
-            rejected + self._rows + self.excluded
-        )
+        return rejected > 0 and rejected >= _REJECTED_SHARE_TO_REFUSE * self._seen
 
     def refuse_if_unreadable(self) -> None:
         """For a new prefix, where a flood of rejects means wrong settings rather than bad data."""
@@ -80,9 +82,9 @@ class Batch:
             ((reason, _),) = Counter(letter["reason"] for letter in self.dead_letters).most_common(1)
             sample = next(letter for letter in self.dead_letters if letter["reason"] == reason)
             raise TailwatchError(
-                f"{len(self.dead_letters)} of the first {len(self.dead_letters) + self._rows + self.excluded} records "
-                f"of {sample['topic']} were rejected, most as {reason}: {sample['detail']}; nothing was committed; "
-                "fix the input settings (try `tailwatch check --connect`), or skip these records with --start"
+                f"{len(self.dead_letters)} of the first {self._seen} records of {sample['topic']} were "
+                f"rejected, most as {reason}: {sample['detail']}; nothing was committed; fix the input "
+                "settings (try `tailwatch check --connect`), or skip these records with --start"
             )
 
 

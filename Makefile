@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint chaos bench
+
+demo: .venv/.app  ## A simulated fleet and a bad deploy, on an embedded broker
+	$(BIN)/tailwatch demo
+
+test: .venv/.test  ## Starts real Apache Kafka, unless KAFKA_BOOTSTRAP names one
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: .venv/.test  ## Faults against real workers; fails if an event is lost or doubled
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.bench  ## Throughput beside Kafka Streams and others
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.app: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[test]'
+	@touch $@
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[test,bench]'
+	@touch $@
