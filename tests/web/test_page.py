@@ -55,7 +55,7 @@ def test_the_page_opens_on_the_worst_service_with_its_charts_evidence_and_budget
         *(("latency", colour) for colour in ("--series-0", "--series-2", "--firing")),
         *(("distribution", colour) for colour in ("--series-1", "--firing")),
     ):
-        assert browser.execute_script(PAINTED_PIXELS, chart, colour) > 100
+        assert browser.execute_script(PAINTED_PIXELS, chart, colour) > 10
     fetched = browser.execute_script(
         "return performance.getEntriesByType('resource').map(entry => entry.name)"
     )

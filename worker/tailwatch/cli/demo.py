@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tailwatch.cli.options import JsonFlag, with_settings
+from tailwatch.cli.terminal import err
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import parse_span
 from tailwatch.errors import TailwatchError
@@ -26,10 +27,15 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Watch the real worker catch a bad deploy in a simulated fleet. Needs no Kafka."""
+    began_ms = time.time_ns() // 1_000_000
     try:
-        end_ms = time.time_ns() // 1_000_000 + parse_span(duration or "60s").ms
+        duration_ms = parse_span(duration or "60s").ms
     except ValueError as error:
         raise TailwatchError(f"--duration: {error}") from None
+    if not fleet_only and "bootstrap" in settings.model_fields_set:
+        err.print(
+            f"The demo has its own broker. To send its fleet to {settings.bootstrap}, add --fleet-only."
+        )
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
@@ -38,8 +44,8 @@ def demo(
     if fleet_only:
         from tailwatch.demo.fleet_only import run_fleet
 
-        run_fleet(settings, end_ms if duration else math.inf, as_json, stopping)
+        run_fleet(settings, duration_ms if duration else math.inf, as_json, stopping)
     else:
         from tailwatch.demo.show import run_demo
 
-        run_demo(settings, end_ms, as_json, stopping)
+        run_demo(settings, began_ms, duration_ms, as_json, stopping)

@@ -9,7 +9,6 @@ from confluent_kafka import Producer
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
-from tailwatch.stream.topics import wanted_topics
 from tailwatch.stream.worker import Worker
 
 _TIMEOUT_S = 20
@@ -17,11 +16,9 @@ _TIMEOUT_S = 20
 
 @contextmanager
 def embedded_broker(settings: Settings) -> Iterator[Settings]:
-    """Run librdkafka's mock cluster on loopback, with the job's topics. Gives settings that point at it."""
+    """Run librdkafka's mock cluster on loopback. Gives settings that point at it."""
     owner = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    for topic in (settings.input_topic, *(topic.name for topic in wanted_topics(settings, 0))):
-        cluster = owner.list_topics(topic, _TIMEOUT_S)  # asking for a topic creates it
-    (broker,) = cluster.brokers.values()
+    (broker,) = owner.list_topics(timeout=_TIMEOUT_S).brokers.values()
     try:
         yield settings.model_copy(update={"bootstrap": f"{broker.host}:{broker.port}"})
     finally:

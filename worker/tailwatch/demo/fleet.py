@@ -29,11 +29,11 @@ class Service(NamedTuple):
 
 
 SERVICES = (
-    Service(BAD_SERVICE, 3000, 42, 300),
-    Service("search", 1200, 65, 420),
-    Service("catalog", 900, 12, 110),
-    Service("cart", 600, 8, 70),
-    Service("payments", 300, 120, 520),
+    Service(BAD_SERVICE, 2500, 42, 300),
+    Service("search", 600, 65, 420),
+    Service("catalog", 500, 12, 110),
+    Service("cart", 400, 8, 70),
+    Service("payments", 200, 120, 520),
 )
 
 

@@ -14,13 +14,13 @@ from tailwatch.stream.topics import ensure_input_topics
 _CALM_MS, _DEPLOYED_MS, _CYCLE_MS = 60_000, 120_000, 600_000
 
 
-def run_fleet(settings: Settings, end_ms: float, as_json: bool, stopping: threading.Event) -> None:
+def run_fleet(settings: Settings, duration_ms: float, as_json: bool, stopping: threading.Event) -> None:
     ensure_input_topics(connect(settings), settings)
     screen = Lines(as_json)
     screen.tell(f"Sending the requests of {HOSTS} simulated hosts to {settings.input_topic}")
-    with closing(Traffic(settings)) as traffic:
-        traffic.story = Story(now_ms(), _CALM_MS, _DEPLOYED_MS, _CYCLE_MS, math.inf)
-        while now_ms() < end_ms and not stopping.wait(TICK_S):
+    story = Story(now_ms(), _CALM_MS, _DEPLOYED_MS, _CYCLE_MS, math.inf)
+    with closing(Traffic(settings, story)) as traffic:
+        while now_ms() - story.start_ms < duration_ms and not stopping.wait(TICK_S):
             if news := traffic.tick():
                 screen.tell(news)
     screen.tell(f"Sent {traffic.sent:,} events")

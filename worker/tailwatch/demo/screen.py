@@ -57,7 +57,9 @@ class Dashboard(Lines):
         self._threshold_ms = threshold_ms
         self._windows: defaultdict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=_TREND_WINDOWS))
         self._states: dict[str, str] = {}
-        self._spinner = Spinner("dots", "Starting the worker. The first run also compiles its decoder.")
+        self._spinner = Spinner(
+            "dots", "Waiting for the first window. A first run also compiles the decoder."
+        )
 
     def show(self, kind: Kind, record: Record) -> None:
         if kind == "alert":

@@ -1,32 +1,32 @@
 """The demo from start to finish."""
 
-import math
 import threading
 from contextlib import ExitStack, closing
 
+from tailwatch.cli.logs import configure_logs
 from tailwatch.cli.printing import Kind
 from tailwatch.config.settings import Settings
 from tailwatch.demo.embedded import EmbeddedWorker, embedded_broker
 from tailwatch.demo.fleet import HOSTS, SERVICES
 from tailwatch.demo.screen import Lines, open_screen
 from tailwatch.demo.traffic import TICK_S, Story, Traffic, now_ms
-from tailwatch.errors import TailwatchError
 from tailwatch.formats.outputs import OutputReader
 from tailwatch.stream.follow import Follower
 
 _THRESHOLD_MS = 1000
 _WINDOW_MS = 2000
 _LONGEST_CYCLE_MS = 60_000
-_START_TIMEOUT_MS = 180_000
+_SHORTEST_STORY_MS = 28_000
 
 
 def demo_settings(given: Settings) -> Settings:
-    """Minutes and hours shrunk to seconds. Of the user's settings, all but the page's are for a real job."""
+    """Minutes and hours shrunk to seconds. Of the user's settings, most are meant for a real job."""
     return Settings.model_validate(
         {
             # A real worker, or another demo, may hold the usual port.
             "http": given.http if "http" in given.model_fields_set else "127.0.0.1:0",
             "http_token": given.http_token,
+            "log_level": given.log_level if "log_level" in given.model_fields_set else "warning",
             "window": f"{_WINDOW_MS}ms",
             "grace": "500ms",
             "rollup": "20s",
@@ -36,41 +36,45 @@ def demo_settings(given: Settings) -> Settings:
     )
 
 
-def plan_story(start_ms: int, end_ms: int) -> Story:
-    """Fit calm, deploy and recovery into the time that starting up has left, on whole windows."""
+def plan_story(start_ms: int, length_ms: int) -> Story:
+    """Fit calm, deploy and recovery into this much time, on whole windows."""
     start_ms -= start_ms % _WINDOW_MS
-    windows = max(min(end_ms - start_ms, _LONGEST_CYCLE_MS) // _WINDOW_MS, 1)
-    # An alert takes three bad windows to be sure of firing, and four good ones to be seen resolved.
-    calm, deployed = max(windows // 6, 1), max(windows // 3, 3)
-    return Story(start_ms, calm * _WINDOW_MS, deployed * _WINDOW_MS, windows * _WINDOW_MS, end_ms)
+    windows = max(min(length_ms, _LONGEST_CYCLE_MS) // _WINDOW_MS, 1)
+    calm_ms, deployed_ms = (max(windows // part, 2) * _WINDOW_MS for part in (6, 3))
+    return Story(start_ms, calm_ms, deployed_ms, windows * _WINDOW_MS, start_ms + length_ms)
 
 
-def run_demo(given: Settings, end_ms: int, as_json: bool, stopping: threading.Event) -> None:
-    """Run until the end, or until the first window if that comes later."""
+def run_demo(
+    given: Settings, began_ms: int, duration_ms: int, as_json: bool, stopping: threading.Event
+) -> None:
+    """Starting up is part of the duration, unless it is so slow that the story would be cut short."""
     with ExitStack() as stack:
         screen = stack.enter_context(open_screen(as_json, _THRESHOLD_MS))
         screen.tell(f"Simulating {len(SERVICES)} services on {HOSTS} hosts, with an embedded broker")
         settings = stack.enter_context(embedded_broker(demo_settings(given)))
-        outputs = _Outputs(settings, stack)
+        configure_logs(settings)
         running = stack.enter_context(EmbeddedWorker(settings))
-        traffic = stack.enter_context(closing(Traffic(settings)))
-        give_up_ms, url = now_ms() + _START_TIMEOUT_MS, ""
-        while (now_ms() < end_ms or not traffic.story) and not stopping.wait(TICK_S):
+        while not running.worker.ready():
             running.check()
-            if not url and running.worker.ready():
-                url = _page_url(settings, running.worker.http_port)
-                screen.tell(f"The page is at {url}")
+            screen.refresh("")
+            if stopping.wait(TICK_S):
+                return
+        url = _page_url(settings, running.worker.http_port)
+        screen.tell(f"The page is at {url}")
+
+        outputs = _Outputs(settings, stack)
+        length_ms = max(began_ms + duration_ms - now_ms(), min(duration_ms, _SHORTEST_STORY_MS))
+        story = plan_story(now_ms(), length_ms)
+        traffic = stack.enter_context(closing(Traffic(settings, story)))
+        while (left_ms := story.end_ms - now_ms()) > 0 and not stopping.wait(TICK_S):
+            running.check()
             if news := traffic.tick():
                 screen.tell(news)
             outputs.show_news(screen)
-            if not traffic.story and now_ms() - outputs.newest_end_ms < 2 * _WINDOW_MS:
-                traffic.story = plan_story(now_ms(), end_ms)
-            if not traffic.story and now_ms() > give_up_ms:
-                raise TailwatchError(f"the worker has not caught up in {_START_TIMEOUT_MS // 1000} s")
-            left_s = math.ceil(max(end_ms - now_ms(), 0) / 1000)
-            screen.refresh(
-                f"{traffic.sent:,} events sent · {left_s} s left · Ctrl-C stops · {url}".rstrip(" ·")
-            )
+            screen.refresh(f"{traffic.sent:,} events · {url} · {left_ms / 1000:.0f} s left")
+        screen.refresh(
+            f"{traffic.sent:,} events. Next: tailwatch run --bootstrap HOST:PORT --threshold 500ms"
+        )
 
 
 def _page_url(settings: Settings, port: int | None) -> str:
@@ -88,7 +92,6 @@ class _Outputs:
             "alert": topics.alerts,
             "rollup": topics.rollups,
         }
-        self.newest_end_ms = 0
         self._reader = OutputReader(settings)
         self._status = stack.enter_context(Follower(settings, topics.status))
         self._followers = {
@@ -99,7 +102,6 @@ class _Outputs:
         for kind, follower in self._followers.items():
             for fetched in follower.poll(0):
                 record = self._reader.decode("alert" if kind == "alert" else "digest", fetched.value)
-                self.newest_end_ms = max(self.newest_end_ms, record.get("end", 0))
                 screen.show(kind, record)
         for fetched in self._status.poll(0):
             if fetched.value:

@@ -1,6 +1,7 @@
 """Sends the fleet's requests to the input topic as they happen."""
 
 import time
+from operator import attrgetter
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message, Producer
@@ -12,7 +13,7 @@ from tailwatch.formats.avro_datums import encode_event
 from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.stream.connection import confluent_config
 
-TICK_S = 0.1
+TICK_S = 0.15
 _LONGEST_TICK_MS = 5000  # A laptop that has slept does not make up for it.
 _DEPLOY = (
     f"Deploying {BAD_SERVICE} {BAD_VERSION} to {len(BAD_HOSTS)} of {HOSTS} hosts "
@@ -41,14 +42,14 @@ class Story(NamedTuple):
 
 
 class Traffic:
-    def __init__(self, settings: Settings) -> None:
-        self.story: Story | None = None
+    def __init__(self, settings: Settings, story: Story) -> None:
         self.sent = 0
+        self._story = story
         self._topic = settings.input_topic
         self._producer = Producer(
             confluent_config(settings)
             | {
-                "linger.ms": 20,
+                "linger.ms": 300,  # the embedded broker hands out only one batch to a fetch
                 "compression.type": "lz4",
                 "enable.idempotence": True,
                 "sticky.partitioning.linger.ms": 0,  # so that every partition's progress keeps up
@@ -69,13 +70,14 @@ class Traffic:
         if end_ms <= start_ms:
             return None
         was_deployed = self._deployed
-        self._deployed = self.story is not None and self.story.is_deployed(start_ms)
+        self._deployed = self._story.is_deployed(start_ms)
+        events = sorted(self._fleet.requests(start_ms, end_ms, self._deployed), key=attrgetter("timestamp"))
         try:
-            for event in self._fleet.requests(start_ms, end_ms, self._deployed):
+            for event in events:
                 self._producer.produce(self._topic, encode_event(self._header, event))
-                self.sent += 1
         except BufferError:
             raise TailwatchError(f"Kafka has stopped taking events for {self._topic}") from None
+        self.sent += len(events)
         self._sent_until_ms = end_ms
         self._producer.poll(0)
         if self._failure:

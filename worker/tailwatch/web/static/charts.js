@@ -1,10 +1,15 @@
 // The two charts, drawn by uPlot.
 
 import { byId } from "./dom.js";
-import { latency, moment, percentile, short, whole } from "./format.js";
+import { UNIT_MS, latency, moment, percentile, short, whole } from "./format.js";
 
 export const QUANTILES = ["0.5", "0.99", "0.999"];
 const LEAST_MS = 0.01; // A log scale has no zero.
+const TIME_STEPS_MS = [
+  ...[1, 2, 5, 10, 30].flatMap((count) => [count * UNIT_MS.s, count * UNIT_MS.m]),
+  ...[1, 3, 6, 12].map((count) => count * UNIT_MS.h),
+  ...[1, 2, 5, 10, 30, 90, 365].map((count) => count * UNIT_MS.d),
+].sort((a, b) => a - b);
 const FONT = "12px system-ui, sans-serif";
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
@@ -30,7 +35,7 @@ function logAxis(format, options) {
 function mount(id, height, options) {
   const box = byId(id);
   const data = options.series.map(() => []);
-  const plot = new uPlot({ width: box.clientWidth, height, padding: [10, 20, 0, 0], ...options }, data, box);
+  const plot = new uPlot({ width: box.clientWidth, height, padding: [10, 30, 0, 0], ...options }, data, box);
   new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height })).observe(box);
   return plot;
 }
@@ -82,7 +87,7 @@ export function latencyChart(zoom) {
   }
 
   function timeLabels(_, marks, __, ___, gapMs) {
-    const [from, to] = gapMs >= 86_400_000 ? [5, 10] : gapMs >= 21_600_000 ? [5, 16] : [11, gapMs >= 60_000 ? 16 : 19];
+    const [from, to] = [gapMs >= 6 * UNIT_MS.h ? 5 : 11, gapMs >= UNIT_MS.d ? 10 : gapMs >= UNIT_MS.m ? 16 : 19];
     return marks.map((ms) => moment(ms).slice(from, to));
   }
 
@@ -90,7 +95,7 @@ export function latencyChart(zoom) {
     ms: 1,
     tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
     scales: { x: { range: () => [view.from, view.to] }, y: { distr: 3, range: latencyRange } },
-    axes: [axis({ values: timeLabels, space: 90, size: 28 }), logAxis(latency, { size: 62 })],
+    axes: [axis({ values: timeLabels, incrs: TIME_STEPS_MS, space: 90, size: 28 }), logAxis(latency, { size: 62 })],
     cursor: { y: false, drag: { setScale: false } },
     hooks: { drawClear: [shadeIncidents], draw: [drawThresholds], setSelect: [zoomToSelection] },
     series: [
@@ -138,7 +143,7 @@ export function distributionChart() {
     label,
     fill: () => colour(name),
     width: 0,
-    paths: uPlot.paths.bars({ size: [0.95] }),
+    paths: uPlot.paths.bars({ size: [0.9], gap: 1 }),
     points: { show: false },
     value: (_, count) => (count == null ? "–" : whole(count)),
   });

@@ -81,9 +81,9 @@ function showIncidents(incidents, { end, windowMs }) {
 function showChart(answer, { verdicts }, incidents) {
   const lines = new Map(verdicts.map((verdict) => [verdict.threshold_ms, panels.target(verdict)]));
   const thresholds = [...lines].slice(0, MAX_THRESHOLD_LINES).map(([ms, label]) => ({ ms, label }));
-  const [from, to] = [Date.parse(answer.start), Math.max(Date.parse(answer.to), Date.parse(answer.end))];
+  const [from, to] = [Date.parse(answer.points[1] ? answer.points[0].end : answer.start), Math.max(Date.parse(answer.to), Date.parse(answer.end))];
   show("tiles", panels.tiles(answer, verdicts));
-  show("span", `${moment(from)} to ${moment(to)} UTC, a point every ${duration(answer.step_ms)}; drag to zoom`);
+  show("span", `${moment(answer.start)} to ${moment(to)} UTC, a point every ${duration(answer.step_ms)}; drag to zoom`);
   say("notes", [...(answer.count ? [] : ["No requests in this range"]), ...answer.notes].join("; "));
   drawLatency(answer.points, { from, to, stepMs: answer.step_ms, thresholds, incidents });
   drawDistribution(answer.histogram, thresholds[0]);
@@ -94,7 +94,10 @@ async function showService(service, signal) {
   const newest = newestData();
   const fitting = RANGES.find((name) => lengthMs(name) >= WINDOWS_AT_FIRST * newest.windowMs) ?? RANGES.at(-1);
   const range = RANGES.includes(place().range) ? place().range : fitting;
-  const { from = iso(Math.max(newest.end - lengthMs(range), 0)), to = iso(newest.end), labels = "" } = place();
+  // A service that has been silent for the whole range is shown as it last was.
+  const ownEnd = Date.parse(entry.window?.end);
+  const end = ownEnd <= newest.end - lengthMs(range) ? ownEnd : newest.end;
+  const { from = iso(Math.max(end - lengthMs(range), 0)), to = iso(end), labels = "" } = place();
   showHeader(entry, range);
   const incidents = panels.incidentsOf((await ask("alerts", { service }, signal)).alerts);
   showIncidents(incidents, newest);

@@ -1,0 +1,26 @@
+import io
+
+from rich.console import Console
+from rich.live import Live
+
+from tailwatch.demo.screen import Dashboard
+
+
+def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict():
+    console = Console(file=io.StringIO(), width=80)
+    with Live(console=console, auto_refresh=False) as live:
+        dashboard = Dashboard(live, threshold_ms=1000)
+        for number, p999 in enumerate([300] * 30 + [4000]):
+            window = {
+                "service": "checkout",
+                "start": 2000 * number,
+                "end": 2000 * number + 2000,
+                "count": 5000,
+            }
+            dashboard.show(
+                "window", window | {"late": False, "quantiles": {"0.5": 42, "0.99": 200, "0.999": p999}}
+            )
+        dashboard.judge({"service": "checkout", "verdicts": [{"state": "firing"}]})
+        dashboard.refresh("footer")
+    row = next(line for line in console.file.getvalue().splitlines() if "checkout" in line)
+    assert " ".join(row.split()) == f"checkout 2,500 42 ms 200 ms 4,000 ms {'▄' * 19}█ firing"
