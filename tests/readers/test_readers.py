@@ -56,6 +56,19 @@ def test_a_rewind_drops_what_was_fetched_and_starts_inside_a_batch(kind, bootstr
         assert member.values(source) == values[3:]
 
 
+def test_large_batches_of_interleaved_topics_all_arrive(kind, bootstrap, source):
+    second = create_topic(bootstrap, f"{source.topic}-second", config={"max.message.bytes": "3000000"})
+    sources = {source: bytes(500_000), second: bytes(2_000_000), Source(source.topic, 1): b"small"}
+    for each, value in sources.items():
+        produce(bootstrap, each, [value] * 3, **{"message.max.bytes": 3_000_000})
+    with Member(kind, bootstrap, source.topic) as member:
+        member.read_until(lambda: member.positions)
+        member.assign(dict.fromkeys(sources, 0))
+        for each, value in sources.items():
+            member.read_to(each, 3)
+            assert member.values(each) == [value] * 3
+
+
 def test_assigning_after_the_callback_reads_everything_once(kind, bootstrap, source, caplog):
     produce(bootstrap, source, numbered("event", 10))
     with Member(kind, bootstrap, source.topic) as member:

@@ -165,7 +165,7 @@ def test_damaged_bytes_are_refused_or_read_as_in_plain_python_and_never_overrun(
         try:
             expected = read_plainly(bytes(damaged))
         except cramjam.DecompressionError:
-            # The walk leaves to the CRC what does not shape the output: checksums, and Java's version numbers.
+            # The walk leaves LZ4's checksums and Java's version numbers to the CRC.
             assert "lz4" in codec or (codec == "Java's snappy" and damaged[69:77] != original[69:77])
             continue
         except CorruptRecordException as error:

@@ -30,7 +30,7 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """The same, for a function that only compiled code calls, and that becomes part of its callers."""
     # `njit` would compile it once more for each constant that it is called with.
-    return cast(Function, register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 @inlined

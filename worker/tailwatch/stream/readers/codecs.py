@@ -9,12 +9,12 @@ import ctypes
 import sys
 import weakref
 import zlib
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding
-from zstandard.backend_cffi import ffi
-from zstandard.backend_cffi import lib as libzstd
+from zstandard import backend_cffi
 
 from tailwatch.columns import Ints
 from tailwatch.compiled import Bytes, inlined
@@ -31,20 +31,21 @@ _Z_STREAM_END, _Z_FINISH, _Z_GZIP_WINDOW = 1, 4, 31
 # A context is zlib's `z_stream`, as 64-bit words, and then a pointer to zstd's state.
 _NEXT_IN, _AVAIL_IN, _NEXT_OUT, _AVAIL_OUT, _ZSTD_STATE = 0, 1, 3, 4, 14
 
+_ffi, _libzstd = backend_cffi.ffi, backend_cffi.lib  # type: ignore[attr-defined]
 _libz = ctypes.CDLL("libz.1.dylib" if sys.platform == "darwin" else "libz.so.1")
 
 
-def _c_function(name: str, address: int | None, returns: object, arguments: int) -> numba.types.Type:
+def _c_function(name: str, address: int | None, returns: Any, arguments: int) -> Any:
     """Linked by name, as code that holds an address cannot be cached."""
     binding.add_symbol(f"tailwatch_{name}", address)
-    signature = numba.core.typing.signature(returns, *[numba.int64] * arguments)
+    signature = returns(*[numba.int64] * arguments)
     return numba.types.ExternalFunction(f"tailwatch_{name}", signature)
 
 
 _inflate = _c_function("inflate", ctypes.cast(_libz.inflate, ctypes.c_void_p).value, numba.int32, 2)
 _reset = _c_function("reset", ctypes.cast(_libz.inflateReset, ctypes.c_void_p).value, numba.int32, 1)
 _unzstd = _c_function(
-    "unzstd", int(ffi.cast("size_t", ffi.addressof(libzstd, "ZSTD_decompressDCtx"))), numba.int64, 5
+    "unzstd", int(_ffi.cast("size_t", _ffi.addressof(_libzstd, "ZSTD_decompressDCtx"))), numba.int64, 5
 )
 
 
@@ -54,11 +55,11 @@ class Codecs:
     def __init__(self) -> None:
         self.context = np.zeros(_ZSTD_STATE + 1, np.int64)
         stream = self.context.ctypes.data_as(ctypes.c_void_p)
-        self._zstd = ffi.gc(libzstd.ZSTD_createDCtx(), libzstd.ZSTD_freeDCtx)
+        self._zstd = _ffi.gc(_libzstd.ZSTD_createDCtx(), _libzstd.ZSTD_freeDCtx)
         version = zlib.ZLIB_VERSION.encode()
         if not self._zstd or _libz.inflateInit2_(stream, _Z_GZIP_WINDOW, version, 8 * _ZSTD_STATE):
             raise MemoryError("cannot set up zlib and zstd")
-        self.context[_ZSTD_STATE] = int(ffi.cast("intptr_t", self._zstd))
+        self.context[_ZSTD_STATE] = int(_ffi.cast("intptr_t", self._zstd))
         weakref.finalize(self, _libz.inflateEnd, stream)
 
 

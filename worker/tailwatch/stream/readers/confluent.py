@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from tailwatch.columns import Records, Source
 from tailwatch.config.settings import Settings
@@ -43,7 +44,7 @@ def report(error: KafkaError) -> None:
         log.warning("reading the input: %s", error.str())
 
 
-def to_records(source: Source, messages: Sequence[Message], next_offset: int) -> Records:
+def to_records(source: Source, messages: Sequence[Any], next_offset: int) -> Records:
     parts = [part for message in messages for part in (message.key(), message.value())]
     length = np.array([-1 if part is None else len(part) for part in parts], np.int64)
     size = np.maximum(length, 0)
@@ -74,7 +75,7 @@ class ConfluentReader:
         self.lost = self._positions.lost
         self._paused: set[Source] = set()
         self._resuming: set[Source] = set()
-        self._taken: defaultdict[Source, list[Message]] = defaultdict(list)
+        self._taken: defaultdict[Source, list[Any]] = defaultdict(list)
 
     def assign(self, positions: Mapping[Source, int]) -> None:
         self._positions.assign(positions)
@@ -116,7 +117,7 @@ class ConfluentReader:
     def close(self) -> None:
         self._positions.close()
 
-    def _take(self, message: Message) -> None:
+    def _take(self, message: Any) -> None:
         source = Source(message.topic(), message.partition())
         error, offset = message.error(), message.offset()
         next_offset = self._positions.next_offset

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ MAX_WAIT_MS = 200
 FETCH_BYTES = 3 << 20  # shared among the brokers; a single larger batch still comes whole
 PARTITION_BYTES = 1 << 20
 REQUEST_TIMEOUT_MS = 15_000
-RETRY_S = 0.5
+RETRY_S = 1
 ATTEMPTS_AT_A_BAD_BATCH = 3
 
 _READ_COMMITTED = 1
@@ -144,12 +145,12 @@ class Fetcher:
 
     async def _fetch(self, link: Link, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
         offsets = {source: cursor.offset for source, cursor in cursors.items()}
-        share = max(max_bytes // len(cursors), PARTITION_BYTES // 4)
-        topics = defaultdict(list)
-        for source, offset in offsets.items():
-            topics[source.topic].append((source.partition, offset, min(share, PARTITION_BYTES)))
+        topics = [
+            (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
+            for topic, run in groupby(offsets, key=lambda source: source.topic)  # keeps the order
+        ]
         asked_at = time.monotonic()
-        request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, list(topics.items()))
+        request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics)
         response = await link.send(request)
         if code := getattr(response, "error_code", 0):
             raise errors.for_code(code)()

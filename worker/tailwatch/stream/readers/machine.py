@@ -22,16 +22,16 @@ for _ in range(8):
     _CRC_TABLE = (_CRC_TABLE >> 1) ^ (_CRC_TABLE & 1) * 0x82F63B78
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, to: Any) -> Any:
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, bits: int) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [at]), to.as_pointer())
+    return builder.bitcast(builder.gep(data, [at]), ir.IntType(bits).as_pointer())
 
 
 def _loader(bits: int, big_endian: bool) -> Any:
     """Big-endian integers are Kafka's, and signed. Little-endian ones are the codecs', and unsigned."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(_pointer(context, builder, signature.args[0], *args, ir.IntType(bits)), align=1)
+        value = builder.load(_pointer(context, builder, signature.args[0], args[0], args[1], bits), align=1)
         return builder.sext(builder.bswap(value), _I64) if big_endian else builder.zext(value, _I64)
 
     return intrinsic(lambda _, data, at: (numba.int64(data, numba.int64), generate))
@@ -45,8 +45,8 @@ def _copy(_: Any, out: Any, to: Any, data: Any, at: Any, size: Any) -> Any:
     """Volatile, or LLVM spends seconds vectorizing loops that run once or twice."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _pointer(context, builder, out, *args[:2], ir.IntType(8))
-        source = _pointer(context, builder, data, *args[2:4], ir.IntType(8))
+        target = _pointer(context, builder, out, args[0], args[1], 8)
+        source = _pointer(context, builder, data, args[2], args[3], 8)
         memmove = builder.module.declare_intrinsic("llvm.memmove", [target.type, source.type, _I64])
         builder.call(memmove, [target, source, args[4], cgutils.true_bit])
 
@@ -62,8 +62,8 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
     return numba.int64(numba.int64, numba.int64), generate
 
 
-copy = intrinsic(_copy)
-crc_word = intrinsic(_crc_word)
+copy: Any = intrinsic(_copy)
+crc_word: Any = intrinsic(_crc_word)
 
 
 @inlined

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicCollection, TopicPartition, Uuid
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tailwatch.columns import Source
 
@@ -30,14 +30,14 @@ class Survey:
 def take_survey(admin: AdminClient, sources: Collection[Source], want_start: Collection[Source]) -> Survey:
     """Blocks. Topic ids come last, so that a recreated topic's offsets never pass for the old one's."""
     survey = Survey(time.monotonic())
-    survey.starts = _offsets(admin, want_start, OffsetSpec.earliest())
-    survey.ends = _offsets(admin, sources, OffsetSpec.latest())
+    survey.starts = _offsets(admin, want_start, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    survey.ends = _offsets(admin, sources, OffsetSpec.latest())  # type: ignore[no-untyped-call]
     for topic in {source.topic for source in sources}:
         with suppress(KafkaException):
             cluster = admin.list_topics(topic, TIMEOUT_S)
             for number, partition in cluster.topics[topic].partitions.items():
                 if leader := cluster.brokers.get(partition.leader):
-                    survey.leaders[Source(topic, number)] = leader.host, leader.port
+                    survey.leaders[Source(topic, number)] = str(leader.host), leader.port
             if cluster.controller_id in cluster.brokers:
                 answers = admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_S)
                 survey.topic_ids[topic] = str(answers[topic].result().topic_id)
