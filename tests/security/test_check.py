@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
@@ -7,7 +8,8 @@ from tailwatch.cli.main import build_app
 from tailwatch.errors import TailwatchError
 from tests.security.acls import documented_acls
 from tests.security.broker import PASSWORD
-from tests.security.command import event, produce, tailwatch, variables
+from tests.security.inputs import event, produce, variables
+from tests.support.job import tailwatch
 
 
 def check(*flags, env=()):
@@ -70,7 +72,9 @@ def test_contradictory_objectives_fail_offline():
 
 
 def test_a_wrong_password_is_one_line_and_a_failure(login):
-    result = tailwatch("check", "--connect", env=variables(login("PLAIN", password="wrong-secret")))
+    result = tailwatch(
+        "check", "--connect", env=os.environ | variables(login("PLAIN", password="wrong-secret"))
+    )
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1
     assert "refused the login" in result.stderr

@@ -1,10 +1,13 @@
 """The whole worker on a secured broker, with only the documented ACLs."""
 
+import os
+
 import pytest
 
 from tests.security.acls import documented_acls
 from tests.security.broker import KEY_PASSWORD, PASSWORD
-from tests.security.command import event, produce, tailwatch, variables
+from tests.security.inputs import event, produce, variables
+from tests.support.job import tailwatch
 from tests.support.outputs import read_output
 from tests.support.programs import wait_for
 from tests.support.worker import QUICK_FLAGS, Worker
@@ -49,8 +52,11 @@ def test_a_worker_exits_with_the_reason_when_its_password_is_changed(
     env = variables(login("SCRAM-SHA-512", username=prefix))
     with Worker(tmp_path, *flags, "--log-level", "debug", env=env) as worker:
         wait_for(lambda: counted(broker, prefix) == 1, "the digest")
-        assert tailwatch("check", "--connect", *flags, env=env).returncode == 0
-        assert "error   state: " in tailwatch("check", "--connect", *flags, "--window", "5s", env=env).stdout
+        assert tailwatch("check", "--connect", *flags, env=os.environ | env).returncode == 0
+        assert (
+            "error   state: "
+            in tailwatch("check", "--connect", *flags, "--window", "5s", env=os.environ | env).stdout
+        )
         broker.set_password(prefix, "another")
         assert worker.wait_exit() == 1
     assert "credentials" in worker.log.splitlines()[-1]

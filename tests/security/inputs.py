@@ -1,16 +1,12 @@
-"""The command line as a user runs it, with settings in variables."""
+"""What the tests give the command line: a login in variables, and some input."""
 
 import json
-import os
-import subprocess
-import sys
 import time
 
 from confluent_kafka import Producer
 from pydantic import SecretStr
 
-from tests.support.outputs import encode
-from tests.support.programs import REPOSITORY
+from tests.support.job import avro_event
 
 
 def variables(settings):
@@ -25,16 +21,8 @@ def variables(settings):
     return env
 
 
-def tailwatch(*arguments, env=()):
-    command = [sys.executable, "-m", "tailwatch", *map(str, arguments)]
-    env = {**os.environ, "PYTHONPATH": str(REPOSITORY), **dict(env)}
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False)
-
-
-def event(service="cart", **fields):
-    now_ms = time.time_ns() // 1_000_000
-    whole = {"timestamp": now_ms, "latency_ms": 20.0, "trace_id": None, "service": service, "labels": {}}
-    return encode("event", whole | fields)
+def event(service="cart", latency_ms=20.0):
+    return avro_event(time.time_ns() // 1_000_000, service, latency_ms)
 
 
 def produce(bootstrap, topic, values):
