@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from benchmarks.harness.traffic import PARTITIONS
 from tailwatch.formats.avro_schemas import load_schema
@@ -32,10 +32,14 @@ class Cluster:
     def topics(self):
         return self._admin.list_topics(timeout=60).topics
 
+    def log_directory(self):
+        broker = ConfigResource("broker", str(self._admin.list_topics(timeout=60).controller_id))
+        return Path(self._admin.describe_configs([broker])[broker].result()["log.dirs"].value)
+
     def create_topic(self, topic):
         new = NewTopic(topic, PARTITIONS, config={"retention.ms": "-1"})
         self._admin.create_topics([new])[topic].result()
-        wait_for(lambda: self.size(topic) is not None, f"leaders for {topic}")
+        wait_for(lambda: self.size(topic) is not None, f"leaders for {topic}", timeout_s=600)
 
     def delete_topics(self, topics):
         for deletion in self._admin.delete_topics(topics).values() if topics else ():

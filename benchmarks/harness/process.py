@@ -15,6 +15,9 @@ from tests.support.programs import CACHE, REPOSITORY
 
 HOME = CACHE / "bench"
 
+# Unwind on SIGTERM as on Ctrl-C, so that no contender or broker is left running.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
 
 class Process:
     """Its figures cover every thread and child. Leaving the block kills them all."""

@@ -19,7 +19,9 @@ from tests.support.programs import REPOSITORY
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.throughput", description=__doc__)
     add = parser.add_argument
-    add("--bootstrap", help="a one-node broker, which keeps the loads for next time; default: start one")
+    add(
+        "--bootstrap", help="a local one-node broker, which keeps the loads for next time; default: start one"
+    )
     add("--events", type=int, default=20_000_000, help="events in the base load; the others scale with it")
     add("--repeats", type=int, default=3)
     add("--loads", nargs="+", choices=LOADS, default=list(LOADS))

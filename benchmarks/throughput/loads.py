@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from confluent_kafka import Producer
 
 from benchmarks.harness import traffic
-from benchmarks.harness.loader import Loader
+from benchmarks.harness.loader import Loader, write_segments
 from benchmarks.harness.traffic import HOUR_MS, WINDOW_MS, Fleet
 from tailwatch.digest import TDigest
 from tailwatch.formats.avro_schemas import load_schema
@@ -21,7 +21,7 @@ class Load:
     size: float = 0.6  # in base loads
     trace_ids: bool = False
     json: bool = False
-    batch_records: int = 1000
+    small_batches: bool = False
     routes: int = 0
     events_a_record: int = 1
 
@@ -47,8 +47,12 @@ class Load:
 
     def _send_events(self, cluster, topic, count, span_ms):
         fleet = Fleet(routes=self.routes, trace_ids=self.trace_ids)
-        with Loader(cluster, topic, self.batch_records) as loader:
-            for events in fleet.stream(count, traffic.past_hour_ms(), span_ms):
+        stream = fleet.stream(count, traffic.past_hour_ms(), span_ms)
+        if self.small_batches:
+            write_segments(cluster, topic, stream, batch_records=5)
+            return
+        with Loader(cluster, topic) as loader:
+            for events in stream:
                 loader.send(events, events.json() if self.json else events.avro())
 
 
@@ -91,7 +95,7 @@ LOADS = {
     for load in (
         Load("base", "Avro", size=1),
         Load("traces", "With trace ids", trace_ids=True),
-        Load("small", "Batches of five", batch_records=5),
+        Load("small", "Batches of five", small_batches=True),
         Load("json", "JSON", json=True),
         Load("2k", "2,000 series", routes=10),
         Load("20k", "20,000 series", routes=100),
