@@ -7,5 +7,7 @@ from tailwatch.formats.decoding.plain import PlainDecoder
 def plain_reads(monkeypatch):
     """The rows that the plain decoder was asked about."""
     rows, read = [], PlainDecoder.read
-    monkeypatch.setattr(PlainDecoder, "read", lambda *call: rows.append(call[2]) or read(*call))
+    monkeypatch.setattr(
+        PlainDecoder, "read", lambda *call, **more: rows.append(call[2]) or read(*call, **more)
+    )
     return rows

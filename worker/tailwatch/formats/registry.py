@@ -103,7 +103,7 @@ class Registry:
 
     def _fetch(self, name: int | str) -> WriterSchema | None:
         with self._asking():
-            client = self._client
+            client: Any = self._client
             found: Any = client.get_schema(name) if isinstance(name, int) else client.get_schema_by_guid(name)
             if not found.schema_str:
                 client.clear_caches()

@@ -3,18 +3,22 @@
 They read whole words and blocks, so `data` must have SLACK bytes after `end`. Those never affect a result.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba import extending, types
+from numba.cpython.unsafe import numbers
 
 from tailwatch.compiled import Bytes, inlined
 
 U64: Any = np.uint64  # an unsigned index also skips the test for a negative one
 I64: Any = np.int64
+# Callers leave out the first parameter of an intrinsic, which a type checker cannot know.
+_intrinsic: Callable[[Any], Any] = extending.intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
 BLOCK = 32
 SLACK = 2 * BLOCK
 _MAX_DIGITS = 18
@@ -28,13 +32,13 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any)
     return builder.load(builder.bitcast(builder.gep(first, [arguments[1]]), kind.as_pointer()), align=1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def load_word(_context: Any, data: Any, at: Any) -> Any:
     """The eight bytes at `at`. Numba runs only on little-endian machines."""
-    return types.uint64(data, types.int64), lambda *call: _load(*call, ir.IntType(64))
+    return types.uint64(data, types.int64), partial(_load, kind=ir.IntType(64))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def bytes_within(_context: Any, data: Any, at: Any, least: Any, most: Any) -> Any:
     """A bit for each byte of the block at `at` that is from `least` to `most`."""
 
@@ -51,7 +55,7 @@ def bytes_within(_context: Any, data: Any, at: Any, least: Any, most: Any) -> An
     return types.int64(data, types.int64, types.uint8, types.uint8), build
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
     signature = types.float64(types.float64, types.float64, types.float64)

@@ -5,7 +5,6 @@ A position past `end` stands for failure, and every step hands that on.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tailwatch.compiled import Bytes, compiled, inlined
 from tailwatch.formats.decoding.keys import DEFERRED, Keys, Rows, accept, find_label, open_row
@@ -20,6 +19,7 @@ from tailwatch.formats.decoding.scan import (
     is_utf8,
     load_word,
     read_digits,
+    trailing_zeros,
 )
 from tailwatch.formats.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_RECORD_BYTES, MAX_VALUE_LENGTH
 
