@@ -60,6 +60,16 @@ def test_an_incident_that_is_long_over_is_skipped_but_the_end_of_a_known_one_is_
     assert told(receiver, 2) == [("known", "firing"), ("known", "resolved")]
 
 
+def test_data_that_ends_days_ago_in_mid_incident_is_not_news_until_newer_data_bears_it_out(agent, receiver):
+    notifier, old = agent.start(**hook(receiver.url)), agent.alert("old", age_s=3 * 86_400)
+    agent.write(old)
+    notifier.report(0, True, latest_verdict_ms=old["at"])
+    agent.commit(live := agent.alert("live"), partition=1)
+    assert told(receiver, 1) == [("live", "firing")]
+    notifier.report(0, True, latest_verdict_ms=live["at"])
+    assert told(receiver, 2)[1:] == [("old", "firing")]
+
+
 def test_a_rejected_alert_does_not_hold_up_the_next(agent, receiver):
     receiver.respond = lambda body: 400 if body["service"] == "odd" else 200
     agent.start(**hook(receiver.url))

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import random
+from collections import defaultdict
 
 import pytest
 
@@ -9,8 +11,9 @@ from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.series import Series
 from tailwatch.slo.judge import HANDOVER_MS, Judge
+from tailwatch.slo.records import alert_identity
 from tailwatch.slo.tallies import summarize
-from tests.slo.timeline import DAY, Timeline, objective, requests, story
+from tests.slo.timeline import CHECKOUT, DAY, Timeline, objective, requests, story
 from tests.support.programs import REPOSITORY
 
 GOOD, BAD = requests(10_000), requests(10_000, 100)
@@ -133,3 +136,39 @@ def test_state_and_evidence_of_version_1_are_still_read():
     assert verdict["firing"] == ["quantile", "slow_burn"]
     evidence = summarize([base64.b64decode(stored["evidence"])], 500, 0.01)
     assert evidence["suspects"][0]["value"] == "v2"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_firing_and_resolved_alternate_whatever_happens_and_in_the_end_all_is_resolved(seed):
+    rng = random.Random(seed)
+    quick = {"lookback": "20s", "min_samples": 5}
+    choices = [
+        NO_OBJECTIVES,
+        objective(**quick),
+        objective(**quick, burn_rates=True, no_data_after="30s", keep_firing_for="20s"),
+        {"group_by": "host", "max_series": 3} | objective(**quick, no_data_after="1m", **{"for": "20s"}),
+        {"group_by": "host"} | objective(**quick, threshold="3s", by=[], burn_rates=True),
+    ]
+    line = Timeline(**choices[2])
+    for _ in range(200):
+        series = [host(n) for n in rng.sample(range(6), 2)] if line.settings.group_by else [CHECKOUT]
+        traffic = {one: requests(20, rng.choice([0, 0, 15]), rng.choice([2000, 4000])) for one in series}
+        action = rng.choices(["window", "late", "silence", "restart", "change"], [12, 2, 2, 2, 1])[0]
+        if action == "window":
+            line.window(traffic)
+        elif action == "late":
+            line.late(rng.choice([0, 10_000, 600_000, 2 * DAY, 40 * DAY]), traffic)
+        elif action == "silence":
+            line.silence(rng.choice([10_000, 200_000, 2 * DAY]))
+        else:
+            line.restart(**rng.choice(choices) if action == "change" else {})
+        line.judge.status_records()
+    line.silence(31 * DAY)
+
+    states = defaultdict(list)
+    for alert in line.alerts:
+        states[alert_identity(alert)].append(alert["state"])
+        assert alert["span_start"] <= alert["at"] >= alert["since"]
+    assert len({alert["id"] for alert in line.alerts}) == len(line.alerts) > 5
+    assert all(own == ["firing", "resolved"] * (len(own) // 2) for own in states.values())
+    assert line.judge.snapshot() == {}

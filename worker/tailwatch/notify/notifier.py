@@ -44,6 +44,7 @@ class Notifier:
         self._lock = threading.Lock()
         self._assigned: frozenset[int] = frozenset()
         self._caught_up: set[int] = set()  # by their latest reports
+        self._latest_verdict_ms: dict[int, int | None] = {}  # likewise
         self._reported: set[int] = set()  # since the end of the topic was last marked
         self._lost: set[int] = set()  # since the topic was last opened; another worker may have moved them on
         self._next: dict[int, int] = {}  # the offset to read, for each partition that the targets know
@@ -76,12 +77,16 @@ class Notifier:
             self._assigned = frozenset(partitions)
             self._caught_up &= self._assigned
 
-    def report(self, partition: int, caught_up: bool) -> None:
-        """A partition has committed. It is caught up unless it is working through a backlog."""
+    def report(self, partition: int, caught_up: bool, latest_verdict_ms: int | None = None) -> None:
+        """A partition has committed. It is caught up unless it is working through a backlog.
+
+        `latest_verdict_ms` is its Judge's. Without it, the data is taken to reach the present.
+        """
         with self._lock:
             if partition not in self._assigned:
                 return
             self._reported.add(partition)
+            self._latest_verdict_ms[partition] = latest_verdict_ms
             (self._caught_up.add if caught_up else self._caught_up.discard)(partition)
         for replica in self._replicas if self._settings.notify.heartbeat else ():
             replica.moved_ms[partition] = wall_ms()
@@ -163,7 +168,8 @@ class Notifier:
         for target in self._targets:
             with target.lock:
                 for partition, offset in positions.items():
-                    target.outboxes[partition].reach_end(offset, partition in caught_up)
+                    latest_ms = self._latest_verdict_ms.get(partition)
+                    target.outboxes[partition].reach_end(offset, partition in caught_up, latest_ms)
                 has_news = any(target.outboxes[partition] for partition in caught_up)
             if has_news:
                 target.wake.set()

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tailwatch.slo.objectives import DAY_MS
 from tailwatch.slo.records import AlertRecord, Identity, alert_identity
 
 # A pipeline that never catches up must still page.
@@ -27,6 +28,7 @@ class Outbox:
         self._waiting: OrderedDict[int, Entry] = OrderedDict()
         self._untold: dict[Identity, int] = {}  # the offsets of firing records that can still be withdrawn
         self._read = self._released = 0
+        self._latest_verdict_ms: int | None = None
         self.loaded = False  # until the topic has been read to its end, any alert may turn out to be over
         self.told_firing: dict[Identity, AlertRecord] = {}  # as of the stored position
 
@@ -52,9 +54,9 @@ class Outbox:
         else:
             self._waiting[entry.offset] = entry
 
-    def reach_end(self, offset: int, caught_up: bool) -> None:
+    def reach_end(self, offset: int, caught_up: bool, latest_verdict_ms: int | None) -> None:
         """All that was committed has been added, up to this offset."""
-        self.loaded, self._read = True, offset
+        self.loaded, self._read, self._latest_verdict_ms = True, offset, latest_verdict_ms
         self._delivered = min(self._delivered, offset)  # a position past the end is from an earlier topic
         if caught_up:
             self._released = offset
@@ -64,12 +66,20 @@ class Outbox:
         for offset, entry in self._waiting.items() if self.loaded else ():
             if offset >= self._released and now_ms - entry.read_ms < PATIENCE_S * 1000:
                 return
+            if self._is_from_old_data(entry.record, now_ms):
+                return
             if self._untold.get(identity := alert_identity(entry.record)) == offset:
                 del self._untold[identity]
             yield entry
 
     def done(self, entry: Entry) -> None:
         del self._waiting[entry.offset]
+
+    def _is_from_old_data(self, record: AlertRecord, now_ms: int) -> bool:
+        """An alert left firing by data that ends over a day ago waits for newer data."""
+        if record["state"] != "firing" or self._latest_verdict_ms is None:
+            return False
+        return now_ms - max(record["at"], self._latest_verdict_ms) > DAY_MS
 
     def _is_history(self, resolved: Entry) -> bool:
         """An incident that only a backlog revealed, or that was over before the target was set up."""

@@ -59,7 +59,7 @@ class Judge:
         self._sequence = 0
         self._blobs = dict(blobs)
         self._restore(blobs)
-        self._closed_ms = max((tracker.now_ms for tracker in self._trackers.values()), default=NEVER)
+        self._closed_ms = self.latest_verdict_ms
         self._event_ms = self._clock_ms = self._expired_ms = self._closed_ms
         self._wall_ms: int | None = None
 
@@ -104,6 +104,11 @@ class Judge:
             # A series whose data always comes late may never be in a window that closes.
             alerts += self._judge(self._closed_ms) + self._pass_time(event_ms)
         return alerts
+
+    @property
+    def latest_verdict_ms(self) -> int:
+        """How far the data that has been judged reaches, in event time."""
+        return max((tracker.now_ms for tracker in self._trackers.values()), default=NEVER)
 
     def verdicts(self) -> Iterator[Verdict]:
         for name, tracker in self._trackers.items():
@@ -202,7 +207,7 @@ class Judge:
 
     def _pass_time(self, event_ms: int) -> list[AlertRecord]:
         self._event_ms, self._expired_ms = event_ms, self._clock_ms
-        alerts = []
+        alerts: list[AlertRecord] = []
         for name, tracker in list(self._trackers.items()):
             # During a handover a series may be silent only because it is now grouped another way.
             outcomes = tracker.notice_silence(event_ms, may_alert=name not in self._handovers)
@@ -212,7 +217,7 @@ class Judge:
         return alerts
 
     def _end_handovers(self, event_ms: int, wall_ms: int) -> list[AlertRecord]:
-        alerts = []
+        alerts: list[AlertRecord] = []
         for name, handover in list(self._handovers.items()):
             if handover.until_wall_ms is None:
                 handover.until_wall_ms = wall_ms + HANDOVER_MS

@@ -28,6 +28,7 @@ class Roster:
         self.series = [parse_series_key(key) for _, key in named]
         self.row_of = {series: row for row, series in enumerate(self.series)}
         self.ids = np.array([series_id for series_id, _ in named], np.int64)
+        self._next_id: int
         self._next_id, columns = unpack(blobs["seen"]) if named else (0, [self.ids] * 3)
         self.last_seen: Ints = columns[0].copy()  # the end of its latest window
         self.unjudged: Bools = columns[1].astype(bool)  # has data that no verdict has counted yet

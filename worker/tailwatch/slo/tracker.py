@@ -41,7 +41,8 @@ class Tracker:
         earlier = stored_rule(blobs) if blobs else rule
         self.redefined = not rule.judges_like(earlier)
         # Event times: of the latest verdict, the first counts, and the last verdict under another rule.
-        self.now_ms, self._began_ms, self._redefined_ms = unpack(blobs["times"])[0] if blobs else [NEVER] * 3
+        times: list[int] = unpack(blobs["times"])[0] if blobs else [NEVER] * 3
+        self.now_ms, self._began_ms, self._redefined_ms = times
         self.roster = Roster(blobs)
         self._alarms = Alarms(rule, blobs.get("alarms"))
         if self.redefined:
