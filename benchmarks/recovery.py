@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.harness.cluster import open_cluster
 from benchmarks.harness.loader import Loader
-from benchmarks.harness.process import Process, worker_command
+from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
 from benchmarks.harness.traffic import GRACE_MS, HOUR_MS, SERVICES, WINDOW_MS, Fleet, past_hour_ms
 
@@ -57,6 +57,9 @@ def measure(cluster, prefix, routes, history):
         for events in fleet.stream(series * history, hour_ms, WINDOW_MS):
             loader.send(events)
         worker = stack.enter_context(Process("recovery-start", command))
+        # Progress is the median time of a flush, so the history must not share one with the next window.
+        with cluster.progress(ingest_group(prefix), topic) as committed:
+            worker.wait_for(lambda: committed() == loader.sent, "the history to be read", interval_s=0.1)
         wait_for_output(worker, digests, close_before(hour_ms + WINDOW_MS))
 
         for window, (name, signal_number, limit_s) in enumerate(STOPS, start=2):
