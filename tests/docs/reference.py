@@ -10,6 +10,7 @@ from tailwatch.config.settings import Settings
 from tests.support.programs import REPOSITORY
 
 SCHEMA_PATH = REPOSITORY / "schemas" / "settings.schema.json"
+VALUES_PATH = REPOSITORY / "deploy" / "helm" / "values.schema.json"
 PAGE_PATH = REPOSITORY / "docs" / "settings.md"
 MARKER = "<!-- The rest is made by `python -m tests.docs.reference`. -->\n"
 FLAGS = {setting_of(flag): f"`--{flag.replace('_', '-')}`" for flag in RUN_FLAGS}
@@ -17,7 +18,39 @@ FLAGS = {setting_of(flag): f"`--{flag.replace('_', '-')}`" for flag in RUN_FLAGS
 
 def schema_text():
     schema = Settings.model_json_schema(mode="serialization")
-    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=1) + "\n"
+    return _laid_out({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}) + "\n"
+
+
+def values_text():
+    """The chart's schema, with the settings that may go in a ConfigMap and that the chart does not set."""
+    settings = Settings.model_json_schema(mode="serialization")
+    definitions = {**settings.pop("$defs"), "Settings": settings}
+    for name, definition in definitions.items():
+        properties = {
+            key: {
+                word: rule for word, rule in field.items() if word not in ("title", "description", "default")
+            }
+            for key, field in definition["properties"].items()
+            if "writeOnly" not in json.dumps(field) and key not in ("role", "http")
+        }
+        required = [key for key in definition.get("required", ()) if key in properties]
+        definitions[name] = {
+            "type": "object",
+            "additionalProperties": False,
+            "required": required,
+            "properties": properties,
+        }
+    return _laid_out(json.loads(VALUES_PATH.read_text()) | {"$defs": definitions}) + "\n"
+
+
+def _laid_out(value, indent=""):
+    """JSON with one line for each rule, rather than for each word."""
+    line = json.dumps(value)
+    is_rule = isinstance(value, dict) and "properties" not in value and {"type", "anyOf"} & value.keys()
+    if not isinstance(value, dict) or is_rule or len(line) < 100:
+        return line
+    entries = (f'{indent}  "{key}": {_laid_out(part, indent + "  ")}' for key, part in value.items())
+    return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
 
 
 def page_text():
@@ -55,4 +88,5 @@ def _spelled(default):
 
 if __name__ == "__main__":
     SCHEMA_PATH.write_text(schema_text())
+    VALUES_PATH.write_text(values_text())
     PAGE_PATH.write_text(page_text())

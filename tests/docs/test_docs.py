@@ -61,4 +61,5 @@ def test_links_lead_to_files(page):
 def test_the_settings_reference_and_schema_follow_the_model():
     hint = "run `python -m tests.docs.reference`"
     assert reference.SCHEMA_PATH.read_text() == reference.schema_text(), hint
+    assert reference.VALUES_PATH.read_text() == reference.values_text(), hint
     assert reference.PAGE_PATH.read_text() == reference.page_text(), hint

@@ -57,7 +57,8 @@ def test_scaling_from_one_worker_to_two_counts_every_event_and_moves_the_metrics
         workers.callback(second.kill)
         wait_for(lambda: send_some() or (second.ready() and first.ready()), "the second worker")
         job.send([avro_event(job.past_ms + 20_000, f"service-{n % 10}") for n in range(10_000 - sent)])
-        assert total(job.wait_for_total("rollups", 10_000)) == total(job.read("digests")) == 10_000
+        assert total(job.wait_for_total("rollups", 10_000)) == 10_000
+        assert total(job.wait_for_total("digests", 10_000)) == 10_000
         wait_for(lambda: series_shown(first) + series_shown(second) == 10, "each series on one worker")
         assert 0 < series_shown(first) < 10
         assert (first.stop(), second.stop()) == (0, 0)

@@ -38,9 +38,8 @@ def test_rollups_merge_regions_drop_mirrored_repeats_and_feed_one_another(job):
     with rollup(by_zone, "--from", rollups, "--from", mirror, "--every", "2h", "--by", "zone") as first:
         records = wait_for(lambda: merged(by_zone, 18), "the first roll-up")
         assert metric(first, "tailwatch_repeated_uploads_total") == 4
-    assert sorted(((one["start"] - day_ms) // 3_600_000, one["labels"]["zone"], one["count"]) for one in records) == [
-        (0, "a", 8), (0, "b", 4), (2, "a", 4), (2, "b", 2),
-    ]  # fmt: skip
+    spans = [((one["start"] - day_ms) // 3_600_000, one["labels"]["zone"], one["count"]) for one in records]
+    assert sorted(spans) == [(0, "a", 8), (0, "b", 4), (2, "a", 4), (2, "b", 2)]
     with rollup(daily, "--from", by_zone, "--every", "1d"):
         (day,) = wait_for(lambda: merged(daily, 18), "the second roll-up")
     assert (day["start"], day["end"], day["labels"]) == (day_ms, day_ms + 86_400_000, {})

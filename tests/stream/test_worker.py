@@ -90,8 +90,9 @@ def test_metrics_show_counts_quantiles_and_alert_state(running):
     assert metric(worker, "tailwatch_repeated_uploads_total") == 1
     assert metric(worker, "tailwatch_latency_seconds", service_name="split", percentile="99.9") == 0.9
     assert metric(worker, "tailwatch_latency_seconds", series="zone=a%2Cb", percentile="50") == 0.005
-    assert metric(worker, "tailwatch_objective_state", service_name="split", state="firing") == 1
-    assert metric(worker, "tailwatch_objective_state", service_name="lonely", state="too_few_samples") == 1
+    assert metric(worker, "tailwatch_objective_firing") == 1
+    assert metric(worker, "tailwatch_objective_firing", service_name="split") == 1
+    assert metric(worker, "tailwatch_objective_state", service_name="split", state="no_data") == 1
     assert metric(worker, "tailwatch_watermark_age_seconds") > 0
     assert metric(worker, "tailwatch_commit_duration_seconds_count", role="agent") > 0
     assert worker.get("/healthz") == (200, "ok\n")

@@ -109,6 +109,7 @@ class Metrics(Collector):
         state = _gauge(
             "objective_state", "1 for the state that an objective is in.", *named, "objective", "state"
         )
+        firing = _gauge("objective_firing", "1 while an alert of the objective fires.", *named, "objective")
         budget = _gauge(
             "error_budget_remaining_ratio", "Of 30 days; negative when overspent.", *named, "objective"
         )
@@ -119,9 +120,10 @@ class Metrics(Collector):
             for verdict in view.verdicts:
                 labels = [*_label_values(verdict.series), verdict.objective]
                 state.add_metric([*labels, verdict.state], 1)
+                firing.add_metric(labels, verdict.firing)
                 if verdict.budget_remaining is not None:
                     budget.add_metric(labels, verdict.budget_remaining)
-        yield from (latency, state, budget)
+        yield from (latency, state, firing, budget)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

@@ -3,17 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import aiokafka
 import faust
 from aiokafka.consumer.fetcher import FetchResult
+from faust.exceptions import ConsumerNotStarted
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
+from mode.threads import WorkerThread
 
 T = TypeVar("T")
 _FOLLOWS = "follows"
+_STOP_S = 3.0
 # A subclass of a Faust service would otherwise narrate its life under this module's name.
 _FAUST_LOG = logging.getLogger("faust")
 _plain_getall = FetchResult.getall
@@ -55,7 +59,19 @@ class _NeverRead(dict[TP, int | None]):
         return None
 
 
+class _DaemonThread(WorkerThread):
+    """Stopped during a rebalance, the consumer's thread waits for ever on a callback that will not run."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+    def stop(self) -> None:
+        self.join(_STOP_S)
+
+
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    Worker = _DaemonThread
     logger = _FAUST_LOG
     app: "App"
 
@@ -118,6 +134,15 @@ class App(faust.App):
         thread = cast(_Consumer, self.consumer)._thread
         call = action(cast(_ConsumerThread, thread)._ensure_consumer())
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, thread.thread_loop))
+
+    async def leave(self) -> None:
+        """Stop, and leave the group even where a rebalance would make Faust's own stop hang."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stop(), _STOP_S)
+            return
+        with suppress(TimeoutError, ConsumerNotStarted):
+            leaving = self.on_consumer(lambda consumer: consumer._coordinator._maybe_leave_group())
+            await asyncio.wait_for(leaving, _STOP_S)
 
     async def seek(self, positions: Mapping[TP, int]) -> None:
         async def seek_assigned(consumer: aiokafka.AIOKafkaConsumer) -> None:

@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 _TICK_S = 0.1
 _STEER_S = 1.0
 _HINT_S = 5.0
-_STOP_S = 10.0
 
 
 class Agent:
@@ -65,8 +64,7 @@ class Agent:
             self._release()
             for task in tasks[1:]:
                 task.cancel()
-            with suppress(TimeoutError):  # leaving the group only speeds up the next owner
-                await asyncio.wait_for(self._app.stop(), _STOP_S)
+            await self._app.leave()
 
     def _wire_faust(self) -> None:
         self._app = app = build_app(self._job)

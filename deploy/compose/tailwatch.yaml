@@ -1,0 +1,5 @@
+objectives:
+  - {name: tail, quantile: p99.9, threshold: 1s, lookback: 1m}
+notify:
+  heartbeat: true
+  external_url: http://localhost:8460

@@ -1,0 +1,1 @@
+settings: {threshold: 500ms}

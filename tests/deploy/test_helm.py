@@ -1,0 +1,119 @@
+import subprocess
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from tests.support.job import Job, avro_event
+from tests.support.programs import REPOSITORY, require, wait_for
+from tests.support.worker import Worker
+
+CHART = REPOSITORY / "deploy" / "helm"
+VALUES = sorted((CHART / "ci").glob("*-values.yaml"))
+# Kubernetes publishes no schemas for other projects' kinds.
+CUSTOM_KINDS = {"ServiceMonitor", "PrometheusRule", "ScaledObject"}
+
+
+def helm(*arguments):
+    return subprocess.run([require("helm"), *map(str, arguments)], capture_output=True, text=True)
+
+
+def render(*flags):
+    result = helm("template", "prod", CHART, "--namespace", "sre", *flags)
+    assert result.returncode == 0, result.stderr
+    return {(one["kind"], one["metadata"]["name"]): one for one in yaml.safe_load_all(result.stdout) if one}
+
+
+def pod_of(manifests, component="workers"):
+    return manifests["Deployment", f"prod-tailwatch-{component}"]["spec"]["template"]
+
+
+@pytest.mark.parametrize("values", VALUES, ids=lambda path: path.stem)
+def test_the_chart_lints_and_its_manifests_fit_kubernetes_schemas(values):
+    lint = helm("lint", "--strict", CHART, "--values", values)
+    assert lint.returncode == 0, lint.stdout
+    manifests = render("--values", values)
+    for (kind, _), manifest in manifests.items():
+        if kind not in CUSTOM_KINDS:
+            kubernetes_validate.validate(manifest, "1.33", strict=True)
+    pod = pod_of(manifests)["spec"]
+    assert pod["securityContext"]["runAsNonRoot"]
+    assert pod["containers"][0]["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("workers.replica=3", "replica"),
+        ("settings.windw=5s", "windw"),
+        ("settings.objectives[0].threshold=500", "threshold"),
+        ("settings.kafka.password=hunter2", "password"),
+        ("image.tag=latest", "tag"),
+        ("keda.enabled=true,keda.minReplicas=9", "above keda.maxReplicas"),
+        ("keda.enabled=true,settings.kafka.security_protocol=SSL", "keda.triggerAuthentication"),
+    ],
+)
+def test_wrong_values_fail_rendering(change, message):
+    result = helm("template", CHART, "--set", change)
+    assert result.returncode != 0
+    assert message in result.stderr
+
+
+def test_only_a_change_of_settings_changes_the_checksum():
+    changes = ("workers.replicas=2", "workers.replicas=3", "settings.threshold=1s")
+    same, scaled, changed = (pod_of(render("--set", change))["metadata"]["annotations"] for change in changes)
+    assert same == scaled != changed
+
+
+def test_keda_owns_the_replicas_of_ingest_alone():
+    manifests = render("--values", CHART / "ci" / "split-values.yaml")
+    scaler = manifests["ScaledObject", "prod-tailwatch"]["spec"]
+    assert "replicas" not in manifests["Deployment", scaler["scaleTargetRef"]["name"]]["spec"]
+    assert manifests["Deployment", "prod-tailwatch-workers"]["spec"]["replicas"] == 2
+    assert scaler["triggers"][0]["metadata"]["consumerGroup"] == "tailwatch.ingest"
+    assert scaler["triggers"][0]["metadata"]["lagThreshold"] == "1000000"
+
+
+def test_the_rules_watch_this_release_alone(tmp_path):
+    rules = render("--set", "prometheusRule.enabled=true")["PrometheusRule", "prod-tailwatch"]["spec"]
+    assert all(
+        'job="prod-tailwatch", namespace="sre"' in rule["expr"] for rule in rules["groups"][0]["rules"]
+    )
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    subprocess.run([require("promtool"), "check", "rules", tmp_path / "rules.yaml"], check=True)
+
+
+def test_real_workers_run_from_the_rendered_command_variables_and_settings(bootstrap, prefix, tmp_path):
+    job = Job(bootstrap, prefix, tmp_path)
+    job.send([avro_event(job.past_ms, "checkout", 900, endpoint="/pay")] * 200)
+    where = f"settings.bootstrap={bootstrap},settings.prefix={prefix},settings.input_topic={job.input}"
+    manifests = render("--values", CHART / "ci" / "split-values.yaml", "--set", where)
+    for name, text in manifests["ConfigMap", "prod-tailwatch"]["data"].items():
+        (tmp_path / name).write_text(text)
+    secrets = {"tailwatch-variables": {"TAILWATCH_HTTP_TOKEN": "from-the-secret"}}
+    workers = {}
+    try:
+        for component in ("ingest", "workers"):
+            (container,) = pod_of(manifests, component)["spec"]["containers"]
+            program, command = container["command"]
+            assert program == "tailwatch"
+            # Mounts become folders here, and the worker helper moves --http to loopback.
+            flags = [word.replace("/etc/tailwatch", str(tmp_path)) for word in container["args"]]
+            env = {one["name"]: one["value"].replace("/tmp", str(tmp_path)) for one in container["env"]}
+            env |= secrets[container["envFrom"][0]["secretRef"]["name"]]
+            workers[component] = Worker(tmp_path / component, *flags, command=command, env=env).start()
+        for worker in workers.values():
+            worker.wait_ready(240)
+            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+                assert worker.get(container[probe]["httpGet"]["path"])[0] == 200
+            assert worker.get("/")[0] == 401
+        (alert,) = wait_for(lambda: job.read("alerts"), "the alert")
+        assert (alert["objective"], alert["labels"]) == ("checkout-tail", {"endpoint": "/pay"})
+        assert [worker.stop() for worker in workers.values()] == [0, 0]
+    finally:
+        for worker in workers.values():
+            worker.kill()
