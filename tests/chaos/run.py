@@ -60,8 +60,8 @@ class Run:
     def play(self, kinds, workers=2):
         report = Report(exits=self.fleet.exits)
         with ExitStack() as stack:
-            self._start(stack, workers)
             try:
+                self._start(stack, workers)
                 for kind in kinds:
                     report.faults.append((kind, self._strike(kind)))
                 self.load.finish()
@@ -108,6 +108,9 @@ class Run:
     def _start(self, stack, workers):
         self._admin.create_topics([NewTopic(self._input_topic, PARTITIONS)])[self._input_topic].result(90)
         stack.enter_context(self.fleet)
+        # On a fresh checkout the first start compiles, and the others find its work cached.
+        self.fleet.add()
+        self._wait_until_ready(5 * PATIENCE_S)
         stack.enter_context(self.load)
         self.resize(workers)
         self._digests = stack.enter_context(
@@ -150,8 +153,8 @@ class Run:
     def _read_outputs(self):
         return {name: read_output(self._bootstrap, self._prefix, name) for name in SCHEMA_OF_OUTPUT}
 
-    def _wait_until_ready(self):
-        self.wait(lambda: all(worker.ready() for worker in self.fleet.workers), "every worker to be ready")
+    def _wait_until_ready(self, timeout_s=PATIENCE_S):
+        self.wait(lambda: all(worker.ready() for worker in self.fleet.workers), "ready workers", timeout_s)
 
     def _replicas_in_sync(self):
         try:
