@@ -137,6 +137,7 @@ def test_a_firing_service_that_goes_silent_is_no_data_and_never_recovered(timeli
     line.judge.advance(line.now_ms, line.now_ms)
     [verdict] = line.judge.status_records()[0]["verdicts"]
     assert (verdict["state"], verdict["firing"]) == ("no_data", ["quantile"])
+    assert line.verdict().firing
     assert line.window(requests(1)) == []
 
 

@@ -33,6 +33,7 @@ class Verdict(NamedTuple):
     series: Series
     state: State
     budget_remaining: float | None
+    firing: bool  # also while its state is no_data
 
 
 @dataclass
@@ -113,7 +114,9 @@ class Judge:
     def verdicts(self) -> Iterator[Verdict]:
         for name, tracker in self._trackers.items():
             for series, verdict in tracker.verdicts():
-                yield Verdict(name, series, verdict["state"], verdict["budget_remaining"])
+                yield Verdict(
+                    name, series, verdict["state"], verdict["budget_remaining"], bool(verdict["firing"])
+                )
 
     def status_records(self) -> list[StatusRecord]:
         """One for each service whose status changed since the last call."""
