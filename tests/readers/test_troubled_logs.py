@@ -1,10 +1,10 @@
 """Both readers on brokers of their own, which compact eagerly, stop, and lose data."""
 
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tailwatch.errors import TailwatchError
@@ -27,7 +27,9 @@ def bootstrap(tmp_path_factory, controller):
     with Broker(tmp_path_factory.mktemp("kafka"), jvm=LIGHT_JVM, cluster_id=CLUSTER_ID, **options) as broker:
         # This puts every group's coordinator here, before there is a second broker.
         consumer = Consumer({"bootstrap.servers": broker.bootstrap, "group.id": "first"})
-        consumer.committed([TopicPartition("none", 0)], 60)
+        with suppress(KafkaException):  # the coordinator may still be loading
+            consumer.committed([TopicPartition("none", 0)], 60)
+        assert consumer.list_topics(timeout=60).topics["__consumer_offsets"]
         consumer.close()
         yield broker.bootstrap
 
