@@ -44,6 +44,7 @@ SAVED_AS = {
     "thousands-points": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
     "thousands-commas": CLEAN.replace("1234.25", '"1,234.25"'),
     "thousands-spaces": CLEAN.replace("1234", "1\u202f234"),
+    "thousands-in-times": CLEAN.replace(str(T), f'"{T:,}"'),
     "units-in-cells": CLEAN.replace("1234.25", "1.23425 s"),
     "iso-times": CLEAN.replace(str(T), "2026-01-05 11:00:00+01:00"),
     "labels-as-json": CLEAN.replace("host", "labels")
@@ -75,6 +76,7 @@ def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, 
         (f"{T},a,inf,h", "infinite"),
         (f"{T},,1,h", "no_service"),
         (f"{T // 1000},a,1,h", "bad_time"),
+        ("1.76761E+12,a,1,h", "bad_time"),
         (f"{10**30},a,1,h", "future"),
         ("01/02/2026 10:00,a,1,h", "bad_time"),
         (f'{T},a,"1,234",h', "bad_latency"),
@@ -98,9 +100,10 @@ def test_a_short_row_and_a_long_row_do_not_cancel_out(read):
 
 
 def test_bad_json_lines_are_rejected_by_line(read):
-    found = read(JSON_LINES + '\n{"cut": \n[1]\n{"service": "a"}\n')
+    found = read("# a comment\n" + JSON_LINES + '\n{"cut": \n[1]\n{"service": "a"}\n')
     assert found.events == EVENTS
-    assert [reject[:2] for reject in found.rejects] == [(4, "unreadable"), (5, "unreadable"), (6, "bad_time")]
+    reasons = {reject.row: reject.reason for reject in found.rejects}
+    assert reasons == {1: "unreadable", 5: "unreadable", 6: "unreadable", 7: "bad_time"}
 
 
 def test_the_decimal_mark_is_remembered_from_earlier_rows(read, monkeypatch):

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import avro.io
 import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import SerializationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +21,7 @@ from tailwatch.formats.outputs import OutputReader, OutputWriter
 from tests.outputs.samples import RECORDS, digest_record
 from tests.support.maven import classpath
 from tests.support.programs import REPOSITORY, require
+from tests.support.registry import MockRegistry
 
 AVRO, JSON = OutputWriter(Settings()), OutputWriter(Settings(output_format="json"))
 READER = OutputReader(Settings())
@@ -116,6 +120,28 @@ def test_records_of_version_1_stay_readable(file):
 def test_a_bad_record_raises_an_error_that_names_the_cause(value, cause):
     with pytest.raises(ValueError, match=cause):
         READER.decode("digest", value)
+
+
+def test_with_a_registry_outputs_are_framed_for_confluents_deserializer_even_in_an_outage():
+    topics = {
+        "digest": "tailwatch.rollups",
+        "alert": "tailwatch.alerts",
+        "dead-letter": "tailwatch.dead-letters",
+    }
+    with MockRegistry() as registry:
+        settings = Settings(registry={"url": registry.url})
+        writer = OutputWriter(settings)
+        writer.register()
+        registry.failure = "drop"
+        values = {name: writer.encode(name, topic, RECORDS[name]) for name, topic in topics.items()}
+        assert writer.encode("status", "tailwatch.status", RECORDS["status"]).startswith(b"\xc3\x01")
+        registry.failure = None
+
+        assert {f"{topic}-value" for topic in topics.values()} < registry.subjects.keys()
+        deserialize = AvroDeserializer(SchemaRegistryClient({"url": registry.url}))
+        for name, value in values.items():
+            assert deserialize(value, SerializationContext(topics[name], "value")) == RECORDS[name]
+            assert OutputReader(settings).decode(name, value) == RECORDS[name]
 
 
 def test_javas_avro_reads_every_output():

@@ -1,5 +1,6 @@
 """Events from CSV, TSV and JSON Lines files, in batches of bounded size, by the worker's own rules."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,15 +14,18 @@ from tailwatch.formats.validity import END_OF_TIME_MS
 
 __all__ = ["STANDARD_INPUT", "FileBatch", "read_file"]
 
+_JSON_ARRAY = re.compile(r"\[\s*\{")
+_JSON_LINE = re.compile(r'^\{".*\}$', re.MULTILINE)
+
 
 def read_file(path: Path, settings: Settings, latest_ms: int = END_OF_TIME_MS) -> Iterator[FileBatch]:
     """The content tells the format, not the name. Raises TailwatchError if the file as a whole is unfit."""
     with open_text(path) as text:
         batcher = Batcher(settings, text, latest_ms)
         opening = "".join(text.head).lstrip()
-        if opening.startswith("{"):
-            yield from read_json_lines(text, batcher)
-        elif opening.startswith("[") and opening[1:].lstrip().startswith("{"):
+        if _JSON_ARRAY.match(opening):
             raise TailwatchError(f"{text.name} is a JSON array; `jq -c '.[]'` makes it one object a line")
+        if opening.startswith("{") or _JSON_LINE.search(opening):
+            yield from read_json_lines(text, batcher)
         elif opening:
             yield from read_table(text, batcher)

@@ -14,7 +14,7 @@ Column = Sequence[str]
 class Cells(NamedTuple):
     lines: Sequence[int]  # where each row starts
     columns: Sequence[Column]
-    faults: dict[int, Invalid]  # by row; such a row's cells are empty
+    faults: dict[int, Invalid]  # by row
 
 
 def split_cells(block: str, first_line: int, header: Header) -> Cells:

@@ -3,9 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from tailwatch.formats.validity import Invalid
+
 _SPACERS = " '\u00a0\u202f"
 # Three digits after a lone mark could be a decimal or a group of thousands, and so prove nothing.
-_PROOF = r"(?m)\d[{mark}](?:\d\d?|\d{{4,}})$|(?:^0|\d{{4}}|[{other}]\d{{3}})[{mark}]\d+$"
+_PROOF = (
+    r"(?m)\d[{mark}](?:\d\d?|\d{{4,}})$"
+    r"|(?:^0|\d{{4}}|[{other}]\d{{3}})[{mark}]\d+$"
+    r"|\d(?:[{other}]\d{{3}}){{2}}$"
+)
+_SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _NUMBER = r"(?:\d+|[1-9]\d?\d?(?:[{other}" + _SPACERS + r"]\d{{3}})+)(?:[{mark}]\d+)?"
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -27,6 +34,15 @@ class NumberStyle:
         number = re.compile(_NUMBER.format(mark=mark, other=other))
         respell = str.maketrans(mark, ".", other + _SPACERS)
         return [cell.translate(respell) if number.fullmatch(cell.strip()) else cell for cell in cells]
+
+
+def shortened_times(cells: Sequence[str]) -> dict[int, Invalid]:
+    """The rows where a spreadsheet has cut an epoch time down to 1.76761E+12, which is hours out."""
+    return {
+        row: Invalid("bad_time", f"the time {cell} has lost digits; save the column as whole numbers")
+        for row, cell in enumerate(cells)
+        if _SHORTENED.fullmatch(cell)
+    }
 
 
 def _proven_mark(column: str) -> str | None:

@@ -18,7 +18,7 @@ from tailwatch.config.inputs import Unit, parse_field, parse_label
 from tailwatch.formats.files.batches import UNKNOWN, Batcher, Draft, FileBatch
 from tailwatch.formats.files.cells import Column, split_cells
 from tailwatch.formats.files.header import find_header
-from tailwatch.formats.files.numbers import NumberStyle
+from tailwatch.formats.files.numbers import NumberStyle, shortened_times
 from tailwatch.formats.files.text import Text
 from tailwatch.formats.quantities import NS_PER_MS, read_latency_ms, read_time_ns
 from tailwatch.formats.validity import MAX_LABELS, MAX_NAME_LENGTH, SECONDS_FROM, SECONDS_TO, Invalid
@@ -30,14 +30,16 @@ _EXPONENT_TO_MS = {"s": "e3", "ms": "", "us": "e-3", "ns": "e-6"}
 
 def read_table(text: Text, batcher: Batcher) -> Iterator[FileBatch]:
     header = find_header(text, batcher.mapping)
-    layout, style = _Layout(header.names, batcher), NumberStyle()
+    layout = _Layout(header.names, batcher)
+    styles = {name: NumberStyle() for name in (layout.time, layout.latency) if name in header.names}
     for first_line, block in text.blocks(header.line):
         lines, cells, faults = split_cells(block, first_line, header)
         if not lines:
             continue
         columns = {name: column for name, column in zip(header.names, cells, strict=True) if name}
-        if layout.latency in columns:
-            columns[layout.latency] = style.plain(columns[layout.latency])
+        columns |= {name: style.plain(columns[name]) for name, style in styles.items()}
+        if "E+" in block:
+            faults |= shortened_times(columns.get(layout.time, ()))
         rows = _Rows(columns, faults, layout, batcher)
         draft = rows.draft() if layout.by_columns else Draft.blank(len(lines))
         yield batcher.finish(lines, draft, rows.event)
@@ -87,6 +89,7 @@ class _Rows:
         latencies = _latencies_ms(columns[layout.latency], batcher.input.latency_unit)
         sound = (times >= 0) & (times <= batcher.latest_ms) & ((times < SECONDS_FROM) | (times >= SECONDS_TO))
         sound &= (latencies >= 0) & (latencies < np.inf)
+        sound[[*self._faults]] = False
         for column in columns.values():
             if max(map(len, column)) > MAX_NAME_LENGTH or not "".join(column).isascii():
                 sound &= np.fromiter(map(_is_plain, column), bool)
