@@ -86,6 +86,7 @@ class Worker:
 
                 notifier = Notifier(settings, self.metrics.registry)
                 notifier.start()
+                cleanup.callback(notifier.join, 2)
                 cleanup.callback(notifier.stop)
             roles.append(Agent(job, notifier))
         return roles

@@ -12,7 +12,7 @@ from tailwatch.columns import Event, Events, Floats, Ints, Uploads
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests
 from tailwatch.series import Series
-from tailwatch.slo.evidence import collect_evidence
+from tailwatch.slo.evidence import DECODES, collect_evidence
 from tailwatch.slo.objectives import Objectives
 from tailwatch.windows.block import Block
 from tailwatch.windows.partial import Piece
@@ -25,7 +25,7 @@ _LEAST_EVIDENCE_BUDGET = 24
 
 class Folder:
     def __init__(
-        self, settings: Settings, observe: Observer | None = None, evidence_budget: int = 160
+        self, settings: Settings, observe: Observer | None = None, evidence_budget: int = DECODES
     ) -> None:
         self._window_ms = settings.window.ms
         self._shape = settings.shape

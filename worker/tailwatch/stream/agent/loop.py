@@ -166,7 +166,9 @@ class Agent:
             for partition, before_ms in zip(due, complete_before_ms, strict=True):
                 clock = partition.engine.clock
                 if self._notifier and clock.complete_until_ms > before_ms:
-                    self._notifier.report(partition.number, clock.caught_up(now_ms()))
+                    self._notifier.report(
+                        partition.number, clock.caught_up(now_ms()), partition.engine.judge.latest_verdict_ms
+                    )
             self._job.metrics.partitions = {
                 number: replace(one.reporter.view, lag_records=self._lag(one))
                 for number, one in self._partitions.items()

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 # Every commit grows the changelog, and what is not committed is only read again.
 _QUIET_COMMIT_S = 3.0
 _BUSY_COMMIT_S = 0.4
-_STATUS_S = 2.0
+_STATUS_S = 10.0
 
 
 class Partition:
@@ -76,7 +76,8 @@ class Partition:
         """Blocks. After a failure the state in memory is ahead of the changelog, and must not be used."""
         job = self._job
         output = self.engine.take_output()
-        status = list(self._status_records(output))
+        with_status = self._status_is_due(output)
+        status = list(self._status_records()) if with_status else []
         changes = self._checkpoint.advance(self.engine.snapshot(), self.next_offset)
         changelog = job.settings.topics.changelog
         with job.metrics.commit_seconds.labels("agent").time():
@@ -86,6 +87,9 @@ class Partition:
             self._transactions.write(Outgoing(changelog, self.number, *entry) for entry in changes.items())
             self._transactions.commit()
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
+        if with_status:
+            self._status_at_s = time.monotonic()
+            self.reporter.verdicts = list(self.engine.judge.verdicts())
         self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
 
@@ -100,9 +104,12 @@ class Partition:
             value = job.writer.encode("alert", topics.alerts, alert)
             yield Outgoing(topics.alerts, self.number, alert["service"].encode(), value)
 
-    def _status_records(self, output: Output) -> Iterator[Outgoing]:
-        if output.alerts or time.monotonic() - self._status_at_s >= _STATUS_S:
-            self._status_at_s = time.monotonic()
-            job, topic = self._job, self._job.settings.topics.status
-            for status in self.engine.judge.status_records():
-                yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))
+    def _status_is_due(self, output: Output) -> bool:
+        """Listing every verdict costs as much as judging them, so a backlog does it seldom."""
+        pause_s = min(self._job.settings.window.seconds, _STATUS_S) / 2 if output.closed else _STATUS_S
+        return bool(output.alerts) or time.monotonic() - self._status_at_s >= pause_s
+
+    def _status_records(self) -> Iterator[Outgoing]:
+        job, topic = self._job, self._job.settings.topics.status
+        for status in self.engine.judge.status_records():
+            yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))

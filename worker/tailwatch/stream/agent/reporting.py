@@ -6,6 +6,7 @@ import time
 from tailwatch.engine import Engine, Output
 from tailwatch.metrics import PERCENTILES, PartitionView
 from tailwatch.series import Series
+from tailwatch.slo.judge import Verdict
 from tailwatch.stream.job import Job
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ class Reporter:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.view = PartitionView()
+        self.verdicts: list[Verdict] = []
         self._percentiles_ms: dict[Series, list[float]] = {}
         self._seen_at_s: dict[Series, float] = {}
         self._warned_at_s = -_WARN_EVERY_S
@@ -39,7 +41,7 @@ class Reporter:
             open_series=len(engine.admission),
             state_bytes=state_bytes,
             percentiles_ms=self._percentiles_ms,
-            verdicts=list(engine.judge.verdicts()),
+            verdicts=self.verdicts,
         )
 
     def _note_percentiles(self, output: Output) -> None:
