@@ -95,16 +95,14 @@ def test_digests_of_different_settings_merge_and_keep_their_common_cuts():
 
 
 def test_each_scale_spends_its_centroids_where_it_should():
-    def end_weights(scale):
-        _, weights = TDigest(np.linspace(9.1, 9.5, 100_000), scale=scale, compression=100).centroids()
-        return weights[0], weights.max(), weights[-1]
-
-    ends = {scale: end_weights(scale) for scale in SCALES}
-    assert ends["k0"][1] == pytest.approx(2000, abs=2)  # 2N / compression
-    assert ends["k1"][1] == pytest.approx(100_000 * math.pi / 100, rel=0.01)
-    assert ends["k2"][::2] == ends["k3"][::2] == (1, 1)
-    assert ends["k2"][1] < ends["k3"][1]
-    assert ends["tail"] == pytest.approx((1000, 1000, 1), rel=0.01)
+    values = np.linspace(9.1, 9.5, 100_000)  # All in one cell of the grid.
+    weights = {scale: TDigest(values, scale=scale, compression=100).centroids()[1] for scale in SCALES}
+    assert [len(weights["k0"]), len(weights["k1"])] == pytest.approx([50, 50], abs=2)
+    assert weights["k1"][-5:].sum() < weights["k0"][-5:].sum() / 2
+    assert weights["k2"][[0, -1]].tolist() == weights["k3"][[0, -1]].tolist() == [1, 1]
+    assert np.sort(weights["k2"])[-2:].sum() < np.sort(weights["k3"])[-2:].sum()
+    assert weights["tail"][0] > 500
+    assert weights["tail"][-100:].max() == 1
 
 
 def test_a_fine_grid_bounds_every_quantile_within_one_percent():
@@ -123,6 +121,24 @@ def test_p999_survives_merging_beside_a_cliff(slow_share):
         total.merge(TDigest().merge(*map(TDigest, np.split(window, 5))))
     assert exact.value_error(0.999, total.quantile(0.999)) < 0.005
     assert exact.rank_distance(0.999, total.quantile(0.999)) <= 20e-6
+
+
+def worst_error_near_the_median(digest, values):
+    exact = Exact(values)
+    return max(exact.value_error(q, digest.quantile(q)) for q in np.linspace(0.3, 0.7, 101))
+
+
+def test_merging_one_window_after_another_does_not_smear_the_centroids():
+    windows = VALUES.reshape(100, -1) * (1 + 0.2 * np.sin(np.arange(100) / 10))[:, None]
+    hour = TDigest()
+    for window in windows:
+        hour.merge(TDigest(window))
+    assert worst_error_near_the_median(hour, windows.ravel()) < 0.01
+
+
+def test_like_centroids_of_many_hosts_are_not_cut_apart():
+    hosts = np.random.default_rng(1).lognormal(3, 2, (20, 50_000))
+    assert worst_error_near_the_median(TDigest().merge(*map(TDigest, hosts)), hosts.ravel()) < 0.01
 
 
 def test_sizes_stay_small():

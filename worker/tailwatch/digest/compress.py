@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest.columns import (
+    MANTISSA_BITS,
     MAX_CENTROIDS,
     Columns,
     Heads,
     concatenate,
-    grid_cells,
     new_heads,
     offsets_of,
     ranges,
@@ -22,15 +22,19 @@ from tailwatch.digest.columns import (
     take,
 )
 from tailwatch.digest.shape import Bools, Cuts, Floats, Ints, Shape
-from tailwatch.digest.sorting import sort_in_rows
+from tailwatch.digest.sorting import Keys, sort_in_rows
 
 # A large merge goes a few rows at a time, so that its working arrays stay in the cache.
 BLOCK_CENTROIDS = 32_768
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
-# Around p99.9, centroids also keep to a grid with this many more bits. No bound relies on that.
-FOCUS = (0.997, 0.9997)
+# From p99.9 to p99.99, centroids also keep to a grid with this many more bits. No bound relies on that.
+FOCUS = (0.997, 0.99993)
 FOCUS_GRID_BITS = 4
+# Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
+OVERLAP_SLOPE = 0.7
+
+_BETWEEN_ROWS = np.iinfo(np.uint64).max
 
 
 class _Sorted(NamedTuple):
@@ -62,7 +66,7 @@ def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) 
     runs = _runs(values, offsets)
     distinct = values if len(runs) > len(values) else values[runs[:-1]]
     fine = _Sorted(distinct, np.zeros(len(distinct), bool), runs, runs.searchsorted(offsets))
-    return _compress(heads, cuts, fine, shape)
+    return _compress(heads, cuts, fine, shape, merging=False)
 
 
 def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
@@ -100,21 +104,23 @@ def _merge_block(source: Columns, targets: Ints, row_count: int, shape: Shape) -
     runs = _runs(keys, offsets)
     keys, ranks = keys[runs[:-1]], offsets_of(source.weights[order])[runs]
     fine = _Sorted((keys >> 1).view(np.float64), (keys & 1).astype(bool), ranks, runs.searchsorted(offsets))
-    return _compress(heads, cuts, fine, shape)
+    return _compress(heads, cuts, fine, shape, merging=True)
 
 
-def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape) -> Columns:
+def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, merging: bool) -> Columns:
     sizes = spans(fine.offsets)
     small = sizes <= UNCOMPRESSED_SIZE * shape.compression
     if not small.all():
         large = (~small).nonzero()[0]
-        edges = np.append(small.repeat(sizes), True)
-        edges[fine.offsets] = True
-        _mark_scale(edges, fine, large, shape)
-        _mark_grid(edges, fine, heads["grid_bits"])
-        _mark_focus(edges, fine, large, heads["grid_bits"][large])
-        _mark_cuts(edges, fine, large, cuts)
-        fine = _join(fine, edges.nonzero()[0])
+        gaps = _gaps(fine)
+        fixed = np.append(small.repeat(sizes), True)
+        _mark_grid(fixed, fine, gaps, heads["grid_bits"])
+        _mark_focus(fixed, fine, gaps, large, heads["grid_bits"][large])
+        _mark_cuts(fixed, fine, large, cuts)
+        edges = (fixed | _scale_edges(fine, gaps, large, shape)).nonzero()[0]
+        fine = _join(fine, edges)
+        if merging and (needless := _overlaps(fine) & ~fixed[edges]).any():
+            fine = _join(fine, (~needless).nonzero()[0])
         sizes = spans(fine.offsets)
 
     oversized = sizes > MAX_CENTROIDS
@@ -123,44 +129,77 @@ def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape) -
         return Columns(heads, cuts, fine.means, spans(fine.ranks), fine.mixed)
     if (coarsened := oversized & (heads["grid_bits"] > 0)).any():
         heads["grid_bits"][coarsened] -= 1
-        return _compress(heads, cuts, fine, shape)
-    return _compress(heads, cuts, fine, replace(shape, compression=shape.compression / 2))
+        return _compress(heads, cuts, fine, shape, merging)
+    return _compress(heads, cuts, fine, replace(shape, compression=shape.compression / 2), merging)
 
 
-def _mark_scale(edges: Bools, fine: _Sorted, rows: Ints, shape: Shape) -> None:
-    """Start a centroid at each unit of the scale, and set apart any one value that fills half a unit."""
+def _gaps(fine: _Sorted) -> Keys:
+    """The bits that change at each place where a centroid could start. All of them do between rows.
+
+    The higher the first of them, the coarser is the grid that has an edge there.
+    """
+    bits = fine.means.view(np.uint64) - 1  # Cells are closed above.
+    gaps = np.empty(len(bits) + 1, np.uint64)
+    np.bitwise_xor(bits[1:], bits[:-1], out=gaps[1:-1])
+    gaps[fine.offsets] = _BETWEEN_ROWS
+    return gaps
+
+
+def _scale_edges(fine: _Sorted, gaps: Keys, rows: Ints, shape: Shape) -> Bools:
+    """Start a centroid within each unit of the scale, and set apart any one value that fills half a unit.
+
+    It starts at the roundest value in the unit. Digests of like data then cut at the same values, and
+    merging them does not smear their centroids into each other.
+    """
     row_ranks = fine.ranks[fine.offsets]
     counts = spans(row_ranks)[rows].astype(np.float64)
-    steps = 2 * np.ceil(shape.k_range(counts)).astype(np.int64) + 2  # Even, so whole units alternate.
+    steps = 2 * np.ceil(shape.k_range(counts)).astype(np.int64) + 2  # Half units, in pairs.
     counts, row_starts = counts.repeat(steps), row_ranks[rows].repeat(steps)
     below = shape.q_at(ranges(0, steps) * 0.5, counts) * counts
     at = row_starts + np.minimum(below, counts - 1).astype(np.int64)
     if not fine.unweighted:
         at = fine.ranks.searchsorted(at, "right") - 1
-    before = fine.ranks[at]
-    weights = fine.ranks[1:][at] - before
 
-    nearer_its_end = 2 * (before[::2] - row_starts[::2]) + weights[::2] < 2 * below[::2]
-    edges[at[::2] + nearer_its_end] = True
-    heavy = at[weights >= np.diff(below, append=0)]
+    units = np.concatenate([[0], at[1::2] + 1])
+    roundest = np.maximum.reduceat(gaps, units)
+    edges: Bools = gaps == roundest.repeat(np.diff(units, append=len(gaps)))
+    heavy = at[fine.ranks[1:][at] - fine.ranks[at] >= np.diff(below, append=0)]
     heavy = heavy[~fine.mixed[heavy]]
     edges[heavy] = edges[heavy + 1] = True
+    return edges
 
 
-def _mark_grid(edges: Bools, fine: _Sorted, grid_bits: NDArray[np.uint8]) -> None:
-    uniform = grid_bits.min() == grid_bits.max()
-    cells = grid_cells(fine.means, int(grid_bits[0]) if uniform else grid_bits.repeat(spans(fine.offsets)))
-    edges[1:-1] |= cells[1:] != cells[:-1]
+def _overlaps(joined: _Sorted) -> Bools:
+    """The edges that have only sorted the like centroids of several digests by chance.
+
+    Both sides of such an edge span the same values, and their close means would mislead interpolation.
+    """
+    slopes = np.zeros(len(joined.means) + 1)
+    slopes[1:-1] = (joined.means[1:] - joined.means[:-1]) / (joined.ranks[2:] - joined.ranks[:-2])
+    slopes[joined.offsets] = 0
+    overlaps = np.zeros(len(slopes), bool)
+    overlaps[1:-1] = slopes[1:-1] < OVERLAP_SLOPE * np.minimum(slopes[:-2], slopes[2:])
+    overlaps[1:-1] &= joined.mixed[:-1] & joined.mixed[1:]
+    return overlaps
 
 
-def _mark_focus(edges: Bools, fine: _Sorted, rows: Ints, grid_bits: NDArray[np.uint8]) -> None:
+def _mark_grid(edges: Bools, fine: _Sorted, gaps: Keys, grid_bits: NDArray[np.uint8]) -> None:
+    cells = _cell_width(grid_bits)
+    edges[:-1] |= gaps[:-1] >= (cells[0] if cells.min() == cells.max() else cells.repeat(spans(fine.offsets)))
+
+
+def _mark_focus(edges: Bools, fine: _Sorted, gaps: Keys, rows: Ints, grid_bits: NDArray[np.uint8]) -> None:
     """The scale narrows centroids in rank, which leaves them wide where values thin out before a cliff."""
     row_ranks = fine.ranks[fine.offsets]
     focus = row_ranks[rows] + np.multiply.outer(FOCUS, spans(row_ranks)[rows]).astype(np.int64)
-    starts, ends = fine.ranks.searchsorted(focus, "right") - 1
+    starts, ends = fine.ranks.searchsorted(focus, "right")
     at = ranges(starts, ends - starts)
-    bits = (grid_bits + FOCUS_GRID_BITS).repeat(ends - starts)
-    edges[at + 1] |= grid_cells(fine.means[at], bits) != grid_cells(fine.means[at + 1], bits)
+    edges[at] |= gaps[at] >= _cell_width(grid_bits + FOCUS_GRID_BITS).repeat(ends - starts)
+
+
+def _cell_width(grid_bits: NDArray[np.uint8]) -> Keys:
+    widths: Keys = np.uint64(1) << (MANTISSA_BITS - grid_bits)
+    return widths
 
 
 def _mark_cuts(edges: Bools, fine: _Sorted, rows: Ints, cuts: Sequence[Cuts]) -> None:

@@ -1,6 +1,7 @@
 """A single digest that values can be added to."""
 
 import math
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from tailwatch.digest import columns, compress, estimates, row_format
 from tailwatch.digest.columns import HEAD, MAX_COUNT, Columns, InvalidDigest
-from tailwatch.digest.shape import Cuts, Floats, Ints, Shape, as_cuts
+from tailwatch.digest.shape import Cuts, Floats, Ints, Shape, as_cuts, rank
 
-_BUFFERED_VALUES = 16_384
+_BUFFERED_VALUES = 32_768
 
 
 class TDigest:
@@ -34,7 +35,7 @@ class TDigest:
         self._shape = Shape(scale, compression, cells_per_octave)
         self._cuts = as_cuts(cuts)
         self._row: Columns | None = None
-        self._buffer: list[float] = []
+        self._buffer = array("d")
         self.add(values)
 
     @classmethod
@@ -67,18 +68,15 @@ class TDigest:
 
         Raises ValueError, and adds nothing, if any value is NaN, infinite or negative.
         """
-        if weights is None and isinstance(values, float | int) and 0 <= values < math.inf:
-            self._buffer.append(float(values))
-            if len(self._buffer) >= _BUFFERED_VALUES:
-                self._settled()
-            return
-        array = _checked_values(values)
         if weights is not None:
-            self._add_weighted(array, _checked_weights(weights, len(array)))
-        elif len(array) + len(self._buffer) < _BUFFERED_VALUES // 8:
-            self._buffer += array.tolist()
-        elif len(array):
-            self._add_array(array)
+            checked = _checked_values(values)
+            self._add_weighted(checked, _checked_weights(weights, len(checked)))
+        elif isinstance(values, float | int) and 0 <= values < math.inf:
+            self._buffer.append(values)
+        else:
+            self._buffer.frombytes(_checked_values(values).tobytes())
+        if len(self._buffer) >= _BUFFERED_VALUES:
+            self._settled()
 
     def merge(self, *others: "TDigest") -> Self:
         """Add in other digests, whatever their settings, and return this one.
@@ -115,8 +113,7 @@ class TDigest:
 
     def quantile(self, q: float) -> float:
         """Estimate the value at rank ceil(q * count)."""
-        row = self._settled()
-        return float(estimates.quantiles(row, [q])[0, 0]) if row else math.nan
+        return self._value_at(rank(q, self.count))
 
     def quantile_bounds(self, q: float) -> tuple[float, float]:
         """The least and the greatest that the true quantile can be."""
@@ -134,16 +131,13 @@ class TDigest:
 
     def cdf(self, value: float) -> float:
         """Estimate the share of values at or below this one. Exact at a cut."""
-        if not (row := self._settled()):
+        if not self.count:
             return math.nan
         at_least, at_most = self.count_above(value)
         fewest = self.count - at_most
         # Searching the quantile estimates keeps the two consistent with each other.
         ranks = range(fewest + 1, self.count - at_least + 1)
-        found = bisect_right(
-            ranks, value, key=lambda rank: estimates.values_at(row, np.array([0]), np.array([rank]))[0]
-        )
-        return (fewest + found) / self.count
+        return (fewest + bisect_right(ranks, value, key=self._value_at)) / self.count
 
     def trimmed_mean(self, low: float, high: float) -> float:
         """Estimate the mean of the values between two quantiles."""
@@ -173,18 +167,19 @@ class TDigest:
         row = self._settled()
         return float(row.heads[field][0]) if row else when_empty
 
+    def _value_at(self, position: int) -> float:
+        row = self._settled()
+        return float(estimates.values_at(row, np.array([0]), np.array([position]))[0]) if row else math.nan
+
     def _settled(self) -> Columns | None:
         if self._buffer:
-            values, self._buffer = np.array(self._buffer), []
-            self._add_array(values)
+            values, self._buffer = np.frombuffer(self._buffer), array("d")
+            row = compress.from_values(values, np.zeros(len(values), np.int64), self._shape, [self.cuts])
+            if self._row:
+                self._absorb([row])
+            else:
+                self._row = row
         return self._row
-
-    def _add_array(self, values: Floats) -> None:
-        row = compress.from_values(values, np.zeros(len(values), np.int64), self._shape, [self.cuts])
-        if self._row:
-            self._absorb([row])
-        else:
-            self._row = row
 
     def _add_weighted(self, values: Floats, weights: Ints) -> None:
         values, weights = values[weights > 0] + 0.0, weights[weights > 0]
@@ -205,19 +200,19 @@ class TDigest:
 
 
 def _checked_values(values: ArrayLike) -> Floats:
-    array = np.asarray(values, np.float64).ravel()
-    if not len(array) or (array.min() >= 0 and array.max() < math.inf):
-        return array
-    value = array[~((array >= 0) & (array < math.inf))][0]
+    numbers = np.asarray(values, np.float64).ravel()
+    if not len(numbers) or (numbers.min() >= 0 and numbers.max() < math.inf):
+        return numbers
+    value = numbers[~((numbers >= 0) & (numbers < math.inf))][0]
     fault = "not a number" if math.isnan(value) else "infinite" if math.isinf(value) else "negative"
     raise ValueError(f"cannot add {value} to a digest: it is {fault}")
 
 
 def _checked_weights(weights: ArrayLike, value_count: int) -> Ints:
-    array = np.asarray(weights, np.float64).ravel()
-    if len(array) not in (1, value_count):
-        raise ValueError(f"got {len(array)} weights for {value_count} values")
-    array = np.broadcast_to(array, value_count)
-    if not ((array >= 0) & (array == np.floor(array))).all() or array.sum() > MAX_COUNT:
+    numbers = np.asarray(weights, np.float64).ravel()
+    if len(numbers) not in (1, value_count):
+        raise ValueError(f"got {len(numbers)} weights for {value_count} values")
+    numbers = np.broadcast_to(numbers, value_count)
+    if not ((numbers >= 0) & (numbers == np.floor(numbers))).all() or numbers.sum() > MAX_COUNT:
         raise ValueError(f"weights must be whole numbers, not negative, that add up to at most {MAX_COUNT}")
-    return array.astype(np.int64)
+    return numbers.astype(np.int64)
