@@ -13,7 +13,7 @@ from tailwatch import Recorder, TDigest
 from tailwatch import recorder as recorder_module
 from tailwatch.recorder import shipper
 from tests.support.outputs import decode, read_committed
-from tests.support.programs import free_port, wait_for
+from tests.support.programs import REPOSITORY, free_port, wait_for
 
 
 @pytest.fixture
@@ -48,7 +48,9 @@ def counts(found):
 
 def python(code, *arguments):
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, check=True, timeout=60, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, check=True, timeout=60, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def test_each_second_of_each_series_is_one_upload_with_its_cuts(bootstrap, topic, monkeypatch):
@@ -139,14 +141,20 @@ def test_bad_settings_raise_at_once(no_broker):
 
 FORKS = """
 import multiprocessing, os, sys, threading
+import tailwatch.recorder
 from tailwatch import Recorder
+from tests.support.outputs import read_committed
+from tests.support.programs import wait_for
 
+tailwatch.recorder.time = lambda: 1_767_607_200
 recorder = Recorder(*sys.argv[1:])
 recorder.record("before", 1)
 if not (child := os.fork()):
     recorder.record("forked", 1)
     sys.exit()
 os.waitpid(child, 0)
+tailwatch.recorder.time = lambda: 1_767_607_201
+wait_for(lambda: len(read_committed(*sys.argv[1:])) == 2, "the parent to have a live producer")
 multiprocessing.get_context("fork").Process(target=recorder.record, args=("process", 1)).start()
 threading.Thread(target=lambda: (threading.main_thread().join(), recorder.record("after main", 1))).start()
 """

@@ -10,12 +10,12 @@ from weakref import WeakSet
 
 from tailwatch.digest import Shape
 from tailwatch.digest.shape import as_cuts
+from tailwatch.recorder.calls import CALL, INVALID_CALL, pack_call
 
 _TICK_S = 0.25
 _CLOSE_TIMEOUT_S = 5.0
-_FIELDS = 3  # A call is noted as its time, its series and its latency.
 # Callers that outrun the background thread digest their own calls, which bounds memory and drops nothing.
-_MAX_WAITING_CALLS = 1 << 17
+_MAX_WAITING_CALLS = 1 << 16
 
 
 class Recorder:
@@ -36,12 +36,12 @@ class Recorder:
         cells_per_octave: int = Shape.cells_per_octave,
     ) -> None:
         # Imported here so that users of TDigest alone never load Kafka.
-        from tailwatch.recorder.shipper import Shipper, key_of
+        from tailwatch.recorder.shipper import Shipper
 
-        self._key_of = key_of
         config = {"bootstrap.servers": bootstrap, **(kafka_config or {})}
         shape = Shape(compression=compression, cells_per_octave=cells_per_octave)
         self._shipper = Shipper(config, topic, shape, as_cuts(thresholds_ms))
+        self._numbers = self._shipper.numbers
         self._closing = threading.Event()
         self._close_timeout_s = _CLOSE_TIMEOUT_S
         self._begin_in_this_process()
@@ -50,12 +50,12 @@ class Recorder:
     def record(self, service: str, latency_ms: float, labels: Mapping[str, object] | None = None) -> None:
         """Note a request that has just ended. Never waits for Kafka, and never raises."""
         calls = self._calls
-        # One `extend` is atomic, so no lock is needed.
+        # Appending is atomic, so no lock is needed.
         try:
-            key = self._key_of(service, *labels.items()) if labels else self._key_of(service)
-            calls.extend((time(), key, float(latency_ms)))
+            series = self._numbers[(service, *labels.items()) if labels else service]
+            calls += pack_call(time(), series, latency_ms)
         except Exception:
-            calls.extend((0.0, "", -1.0))  # Counted along with the other invalid latencies.
+            calls += INVALID_CALL
         if len(calls) > self._attend_at:
             self._attend()
 
@@ -89,7 +89,7 @@ class Recorder:
         self.close()
 
     def _begin_in_this_process(self) -> None:
-        self._calls: list[Any] = []
+        self._calls = bytearray()
         self._attend_at = 0  # The first call starts the thread, so a fork that records nothing has none.
         self._unstarted = threading.Lock()
         self._taking_calls = threading.Lock()
@@ -111,7 +111,7 @@ class Recorder:
                 _ShippingThread(target=self._run, name="tailwatch-recorder", daemon=False).start()
             except RuntimeError:  # No thread is to be had. `close` can still ship what is held.
                 self._unstarted.release()
-        self._attend_at = _FIELDS * _MAX_WAITING_CALLS
+        self._attend_at = CALL.itemsize * _MAX_WAITING_CALLS
 
     def _digest_calls(self, wait: bool = True) -> None:
         if self._taking_calls.acquire(blocking=wait):
@@ -120,7 +120,7 @@ class Recorder:
                 del self._calls[: len(taken)]
             finally:
                 self._taking_calls.release()
-            self._shipper.hold(taken[0::_FIELDS], taken[1::_FIELDS], taken[2::_FIELDS])
+            self._shipper.hold(taken)
 
     def _run(self) -> None:
         try:

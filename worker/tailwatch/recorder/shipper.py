@@ -6,7 +6,7 @@ import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count
 from threading import RLock
 from typing import Any, Literal, NamedTuple
@@ -16,14 +16,15 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailwatch.digest import Cuts, Digests, Shape
 from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.formats.validity import check_series
-from tailwatch.series import Series, parse_series_key, series_key
+from tailwatch.recorder.calls import CALL
+from tailwatch.recorder.numbers import SeriesNumbers
+from tailwatch.series import Series
 
 log = logging.getLogger("tailwatch.recorder")
 
 Reason = Literal["invalid", "overloaded", "queue_full", "undelivered", "closed"]
 
-MAX_HELD_DIGESTS = 200_000
+MAX_HELD_DIGESTS = 100_000
 # A retry can repeat an upload. The worker counts it once, so the producer need not be idempotent.
 PRODUCER_DEFAULTS = {
     "client.id": "tailwatch-recorder",
@@ -34,16 +35,8 @@ PRODUCER_DEFAULTS = {
 
 
 class _Held(NamedTuple):
-    names: list[tuple[int, str]]  # each row's second and series key
+    names: list[tuple[int, Series]]  # each row's second and series
     digests: Digests
-
-
-@lru_cache(maxsize=1 << 16)
-def key_of(service: str, *labels: tuple[str, object]) -> str:
-    """Raises for a series that the worker would refuse."""
-    texts = {name: str(value) for name, value in labels if value is not None}
-    check_series(service, texts)
-    return series_key(Series.of(service, texts, texts))
 
 
 class Shipper:
@@ -57,34 +50,42 @@ class Shipper:
             cuts,
         )
         self._schema = load_schema("upload")
+        self.numbers = SeriesNumbers()
         self._closed = False
-        self._producer: Producer | None = Producer(self._config)  # Now, so that a bad setting raises.
+        # A child forked while a producer looks up its broker inherits a held lock. Servers fork their
+        # workers at start-up, so connecting waits for the first upload. This one only checks the settings.
+        Producer({**self._config, "bootstrap.servers": ""})
+        self._producer: Producer | None = None
+        self._forked = False
         self._begin_in_this_process()
 
     def restart_after_fork(self) -> None:
-        # Freeing the parent's producer would wait for threads that were not forked, so it is leaked.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._producer))
-        self._producer = None
+        _leak(self._producer)
+        self._producer, self._forked = None, True
         self._begin_in_this_process()
 
-    def hold(self, times_s: list[float], keys: list[str], latencies_ms: list[float]) -> None:
-        values = np.array(latencies_ms, np.float64)
-        valid = (values >= 0) & (values < np.inf)
-        self._drop("invalid", len(values) - int(valid.sum()))
-        if not valid.any():
+    def hold(self, packed_calls: bytearray) -> None:
+        calls = np.frombuffer(packed_calls, CALL)
+        valid = (calls["latency_ms"] >= 0) & (calls["latency_ms"] < np.inf)
+        if not valid.all():
+            calls = calls[valid]
+            self._drop("invalid", len(valid) - len(calls))
+        if not len(calls):
             return
-        numbers: defaultdict[str, int] = defaultdict(count().__next__)
-        series = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
-        seconds = np.array(times_s, np.float64).astype(np.int64)
-        codes, values = (seconds * len(numbers) + series)[valid], values[valid]
+        seconds, numbers = calls["time_s"].astype(np.int64), calls["series"]
+        first_second, number_count = int(seconds.min()), int(numbers.max()) + 1
+        codes = (seconds - first_second) * number_count + numbers
         distinct = np.unique(codes)
-        if sum(len(held.names) for held in self._held.copy()) + len(distinct) > MAX_HELD_DIGESTS:
-            self._drop("overloaded", len(values))
+        pairs = (divmod(code, number_count) for code in distinct.tolist())
+        known = self.numbers.series
+        names = [(first_second + second, series) for second, number in pairs if (series := known.get(number))]
+        held_count = sum(len(held.names) for held in self._held.copy())
+        # Only a flood of series makes a number expire this soon.
+        if len(names) < len(distinct) or held_count + len(names) > MAX_HELD_DIGESTS:
+            self._drop("overloaded", len(calls))
             return
-        known = list(numbers)
-        names = [(code // len(known), known[code % len(known)]) for code in distinct.tolist()]
-        cuts = [self._cuts] * len(names)
-        digests = Digests.from_values(values, distinct.searchsorted(codes), len(names), self._shape, cuts)
+        rows, cuts = distinct.searchsorted(codes), [self._cuts] * len(names)
+        digests = Digests.from_values(calls["latency_ms"], rows, len(names), self._shape, cuts)
         self._held.append(_Held(names, digests))
         if self._closed:
             self._drop_held()
@@ -93,17 +94,17 @@ class Shipper:
         """Hand Kafka every digest but those of the second that is still running."""
         if any(second != except_second for held in self._held.copy() for second, _ in held.names):
             parts = [self._held.popleft() for _ in range(len(self._held))]
-            rows: defaultdict[tuple[int, str], int] = defaultdict(count().__next__)
+            rows: defaultdict[tuple[int, Series], int] = defaultdict(count().__next__)
             targets = [[rows[name] for name in part.names] for part in parts]
             merged = Digests.merge([part.digests for part in parts], targets, len(rows), self._shape)
             running = {name: row for name, row in rows.items() if name[0] == except_second}
             if running:
                 self._held.append(_Held(list(running), merged.take(list(running.values()))))
-            for (second, key), blob, size in zip(
+            for (second, series), blob, size in zip(
                 rows, merged.row_bytes(), merged.count.tolist(), strict=True
             ):
                 if second != except_second:
-                    self._upload(second, parse_series_key(key), blob, size)
+                    self._upload(second, series, blob, size)
         if self._producer is not None:
             self._producer.poll(0)
 
@@ -115,6 +116,8 @@ class Shipper:
         if producer is not None and producer.flush(timeout_s):
             producer.purge()
             producer.flush(1)  # Serves the failed delivery reports, which count the loss.
+            if self._forked:
+                _leak(producer)
 
     def dropped(self) -> dict[str, int]:
         with self._counting:
@@ -164,3 +167,8 @@ class Shipper:
                 self._dropped[reason] += size
             if first:
                 log.warning("dropping latencies (%s); Recorder.dropped counts them", cause or reason)
+
+
+def _leak(producer: Producer | None) -> None:
+    """Freeing a producer waits for its threads, which after a fork are gone or may be stuck on a lock."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(producer))
