@@ -52,14 +52,15 @@ class _Sorted(NamedTuple):
 
 def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Columns:
     heads = new_heads(shape, cuts)
-    heads["count"] = _row_sizes(rows, len(heads))
-    offsets = offsets_of(heads["count"])
-    if len(heads) == 1:
+    if len(heads) == 1 and len(values):
+        heads["count"] = len(values)
         values = np.abs(values)  # -0.0 has no cell.
         values.sort()
     else:
-        _, keys = sort_in_rows(values.view(np.uint64) << 1, rows, len(heads))
+        heads["count"] = _row_sizes(rows, len(heads))
+        _, keys = sort_in_rows(np.left_shift(values.view(np.uint64), 1), rows, len(heads))
         values = np.right_shift(keys, 1, out=keys).view(np.float64)
+    offsets = offsets_of(heads["count"])
     heads["sum"] = _sums(values, offsets[:-1])
     heads["min"], heads["max"] = values[offsets[:-1]], values[offsets[1:] - 1]
 
@@ -98,7 +99,7 @@ def _merge_block(source: Columns, targets: Ints, row_count: int, shape: Shape) -
     offsets = offsets_of(np.add.reduceat(parts["centroid_count"], firsts, dtype=np.int64))
 
     # Dropping the sign leaves a bit to tell a mixed centroid from a pure one of the same mean.
-    keys = source.means.view(np.uint64) << 1
+    keys: Keys = np.left_shift(source.means.view(np.uint64), 1)
     keys |= source.mixed
     order, keys = sort_in_rows(keys, targets.repeat(source.sizes), row_count)
     runs = _runs(keys, offsets)
@@ -113,7 +114,7 @@ def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, m
     if not small.all():
         large = (~small).nonzero()[0]
         gaps = _gaps(fine)
-        fixed = np.append(small.repeat(sizes), True)
+        fixed = np.concatenate([small.repeat(sizes), [True]])
         _mark_grid(fixed, fine, gaps, heads["grid_bits"])
         _mark_focus(fixed, fine, gaps, large, heads["grid_bits"][large])
         _mark_cuts(fixed, fine, large, cuts)
@@ -155,15 +156,16 @@ def _scale_edges(fine: _Sorted, gaps: Keys, rows: Ints, shape: Shape) -> Bools:
     counts = spans(row_ranks)[rows].astype(np.float64)
     steps = 2 * np.ceil(shape.k_range(counts)).astype(np.int64) + 2  # Half units, in pairs.
     counts, row_starts = counts.repeat(steps), row_ranks[rows].repeat(steps)
-    below = shape.q_at(ranges(0, steps) * 0.5, counts) * counts
+    below = shape.q_at(ranges(0, steps) / 2, counts) * counts
     at = row_starts + np.minimum(below, counts - 1).astype(np.int64)
     if not fine.unweighted:
         at = fine.ranks.searchsorted(at, "right") - 1
 
-    units = np.concatenate([[0], at[1::2] + 1])
-    roundest = np.maximum.reduceat(gaps, units)
-    edges: Bools = gaps == roundest.repeat(np.diff(units, append=len(gaps)))
-    heavy = at[fine.ranks[1:][at] - fine.ranks[at] >= np.diff(below, append=0)]
+    units = np.concatenate([[0], at[1::2] + 1, [len(gaps)]])
+    edges: Bools = gaps == np.maximum.reduceat(gaps, units[:-1]).repeat(spans(units))
+    half_units = -below
+    half_units[:-1] += below[1:]
+    heavy = at[fine.ranks[1:][at] - fine.ranks[at] >= half_units]
     heavy = heavy[~fine.mixed[heavy]]
     edges[heavy] = edges[heavy + 1] = True
     return edges

@@ -9,8 +9,8 @@ from tailwatch.digest.shape import MAX_GRID_BITS, Shape
 
 # By encoding: a header read as min, max and the number of centroids, and the type of a weight or mean.
 _LAYOUTS = {
-    1: (struct.Struct(">4xdd8xI"), np.dtype(">f8")),
-    2: (struct.Struct(">4xdd8xH"), np.dtype(">f4")),
+    1: (struct.Struct(">4xdd8xI"), ">f8"),
+    2: (struct.Struct(">4xdd8xH"), ">f4"),
 }
 # These centroids follow no grid. The finest leaves the grid of whatever they are merged with alone.
 _SHAPE = Shape(cells_per_octave=1 << MAX_GRID_BITS)

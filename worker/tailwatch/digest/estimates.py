@@ -26,8 +26,10 @@ def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
     offsets, before = columns.offsets, offsets_of(columns.weights)
     positions = before[offsets[rows]] + ranks
     at = before.searchsorted(positions) - 1
-    low, high = _reach(columns, rows, at, offsets)
     mean = columns.means[at]
+    if not columns.mixed[at].any():
+        return _exact_at_ends(columns, rows, ranks, mean)
+    low, high = _reach(columns, rows, at, offsets)
     side = (2 * (positions - before[at]) - 1) / columns.weights[at] - 1  # From -1 to 1 across the centroid.
     estimates = np.minimum(np.maximum(mean + side * np.where(side < 0, mean - low, high - mean), low), high)
     return _exact_at_ends(columns, rows, ranks, estimates)
@@ -105,7 +107,8 @@ def _cell_edges(columns: Columns, rows: Ints, values: Floats) -> tuple[Floats, F
     cells, shifts = grid_cells(values, grid_bits), MANTISSA_BITS - grid_bits
     bottom = np.maximum((cells << shifts) + 1, 0).view(np.float64)
     top = ((cells + 1) << shifts).view(np.float64)
-    if len(cuts := cut_keys(heads, columns.cuts)):
+    if any(columns.cuts):
+        cuts = cut_keys(heads, columns.cuts)
         at = cuts.searchsorted(row_keys(rows, values))
         below, above = cuts.take(at - 1, mode="clip"), cuts.take(at, mode="clip")
         has_below = (below.real == rows) & (below.imag < values)

@@ -51,7 +51,7 @@ class Shape:
     def k_range(self, count: Floats) -> Floats:
         """How many units of the scale function lie between the first and the last of `count` values."""
         if self.scale == "tail":
-            return self.compression * np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR))
+            return np.asarray(self.compression * np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR)))
         if self.scale in ("k0", "k1"):
             return np.full(len(count), self.compression / 2)
         return 2 * np.log(2 * count) / self._steepness(count)
@@ -72,7 +72,7 @@ class Shape:
 
     def _steepness(self, count: Floats) -> Floats:
         """Dunning's normalizer for k2 and k3, which keeps their size all but independent of the count."""
-        growth = 4 * np.log(np.maximum(count / self.compression, 1))
+        growth: Floats = 4 * np.log(np.maximum(count / self.compression, 1))
         return (growth + (24 if self.scale == "k2" else 21)) / self.compression
 
 

@@ -21,7 +21,7 @@ def sort_in_rows(keys: Keys, rows: Ints, row_count: int) -> tuple[Ints, Keys]:
     scratch = keys >> row_bits
     scratch &= ~index_mask
     packed |= scratch
-    packed |= np.arange(len(keys), dtype=np.uint32 if index_bits <= 32 else np.uint64)
+    packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
     order = np.bitwise_and(packed, index_mask, out=scratch).view(np.int64)
     keys = keys.take(order)

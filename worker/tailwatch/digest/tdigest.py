@@ -25,7 +25,7 @@ class TDigest:
 
     def __init__(
         self,
-        values: ArrayLike = (),
+        values: ArrayLike | None = None,
         *,
         compression: float = Shape.compression,
         scale: str = Shape.scale,
@@ -36,7 +36,8 @@ class TDigest:
         self._cuts = as_cuts(cuts)
         self._row: Columns | None = None
         self._buffer = array("d")
-        self.add(values)
+        if values is not None:
+            self.add(values)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
