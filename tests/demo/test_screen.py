@@ -1,15 +1,14 @@
 import io
+from contextlib import closing
 
 from rich.console import Console
-from rich.live import Live
 
 from tailwatch.demo.screen import Dashboard
 
 
 def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict():
     console = Console(file=io.StringIO(), width=80)
-    with Live(console=console, auto_refresh=False) as live:
-        dashboard = Dashboard(live, threshold_ms=1000)
+    with closing(Dashboard(console, threshold_ms=1000)) as dashboard:
         for number, p999 in enumerate([300] * 30 + [4000]):
             window = {
                 "service": "checkout",

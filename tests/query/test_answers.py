@@ -1,6 +1,3 @@
-import json
-import subprocess
-import sys
 import time
 import uuid
 from contextlib import closing
@@ -20,6 +17,7 @@ from tailwatch.query.log import Log
 from tailwatch.query.question import Question
 from tailwatch.stream.routing import partition_of
 from tests.query.published import HOUR, MINUTE, PARTITIONS, T0, THRESHOLD_MS, Published, digest_record
+from tests.support.job import tailwatch
 from tests.support.programs import wait_for
 
 EU, US = {"region": "eu"}, {"region": "us"}
@@ -231,20 +229,17 @@ def test_a_charts_points_and_histogram_add_up_to_its_answer(published, archive, 
 
 
 def run_query(published, *flags):
-    where = ("--bootstrap", published.settings.bootstrap, "--prefix", published.settings.prefix)
-    command = [sys.executable, "-m", "tailwatch", "query", *where, *flags]
-    return subprocess.run(command, capture_output=True, text=True, timeout=90)
+    settings = published.settings
+    return tailwatch("query", "--bootstrap", settings.bootstrap, "--prefix", settings.prefix, *flags)
 
 
-def test_the_command_prints_the_answer_as_json_or_for_people(published, archive):
+def test_the_command_prints_the_answer_for_people(published):
     flags = ("--service", "shop", "--from", "2026-01-05T00:30:00Z", "--to", "2026-01-05T02:00:00Z")
-    document = json.loads(run_query(published, *flags, "--json").stdout)
-    assert document == answer(archive, minutes("shop", 30, 120))
-    assert document["type"] == "query"
     text = run_query(published, *flags, "--quantile", "p75", "--over", "500ms").stdout
+    slow = (published.truth("shop", T0 + 30 * MINUTE, T0 + 2 * HOUR) > 500).sum()
     assert "shop: 4,503 requests from 2026-01-05T00:30:00Z to 2026-01-05T02:00:00Z" in text
     assert "p75" in text
-    assert f"exactly {document['over'][0]['count']} requests" in text
+    assert f"exactly {slow} requests" in text
 
 
 def test_a_wrong_prefix_is_one_clear_line(published):

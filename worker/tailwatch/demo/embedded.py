@@ -11,7 +11,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.stream.worker import Worker
 
-_TIMEOUT_S = 20
+_TIMEOUT_S = 60
 
 
 @contextmanager
@@ -40,8 +40,11 @@ class EmbeddedWorker:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self.worker.stop()
         self._thread.join(_TIMEOUT_S)
-        if not failure and self._outcome.done():
-            self._outcome.result()
+        if failure:
+            return
+        if not self._outcome.done():
+            raise TailwatchError(f"the demo's worker did not stop within {_TIMEOUT_S} s")
+        self._outcome.result()
 
     def check(self) -> None:
         if self._outcome.done():
@@ -50,6 +53,7 @@ class EmbeddedWorker:
 
     def _run(self) -> None:
         try:
-            self._outcome.set_result(self.worker.run())
+            self.worker.run()
+            self._outcome.set_result(None)
         except BaseException as error:
             self._outcome.set_exception(error)

@@ -2,12 +2,11 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from rich import box
-from rich.console import Group
+from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
@@ -47,13 +46,17 @@ class Lines:
     def refresh(self, footer: str) -> None:
         """Lines have no footer."""
 
+    def close(self) -> None:
+        """Each line was flushed as it was printed."""
+
 
 class Dashboard(Lines):
     """A table of the latest windows, with news, alerts and roll-ups scrolling above it."""
 
-    def __init__(self, live: Live, threshold_ms: float) -> None:
+    def __init__(self, console: Console, threshold_ms: float) -> None:
         super().__init__(as_json=False)
-        self._live = live
+        self._live = Live(console=console, auto_refresh=False)
+        self._live.start()
         self._threshold_ms = threshold_ms
         self._windows: defaultdict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=_TREND_WINDOWS))
         self._states: dict[str, str] = {}
@@ -70,7 +73,7 @@ class Dashboard(Lines):
             self._windows[record["service"]].append(record)
         elif record["service"] == BAD_SERVICE:
             p50, p999 = (format_latency(record["quantiles"][q]) for q in ("0.5", "0.999"))
-            line = f"Roll-up of {BAD_SERVICE}: {record['count']:,} requests, p50 {p50}, p99.9 {p999}"
+            line = f"Roll-up: {record['count']:,} {BAD_SERVICE}s, p50 {p50}, p99.9 {p999}"
             out.print(f"{format_time(record['end'])}  {line}", style="dim")
 
     def judge(self, status: Record) -> None:
@@ -80,6 +83,9 @@ class Dashboard(Lines):
     def refresh(self, footer: str) -> None:
         body = self._table() if self._windows else self._spinner
         self._live.update(Group("", body, Text(footer, "dim")), refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
 
     def _table(self) -> Table:
         table = Table("service", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -109,10 +115,5 @@ class Dashboard(Lines):
         return _BARS[round(height * (len(_BARS) - 1))], "red" if ms > self._threshold_ms else "cyan"
 
 
-@contextmanager
-def open_screen(as_json: bool, threshold_ms: float) -> Iterator[Lines]:
-    if as_json or not out.is_interactive:
-        yield Lines(as_json)
-        return
-    with Live(console=out, auto_refresh=False) as live:
-        yield Dashboard(live, threshold_ms)
+def open_screen(as_json: bool, threshold_ms: float) -> Lines:
+    return Lines(as_json) if as_json or not out.is_interactive else Dashboard(out, threshold_ms)

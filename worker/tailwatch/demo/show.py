@@ -1,5 +1,6 @@
 """The demo from start to finish."""
 
+import os
 import threading
 from contextlib import ExitStack, closing
 
@@ -27,11 +28,12 @@ def demo_settings(given: Settings) -> Settings:
             "http": given.http if "http" in given.model_fields_set else "127.0.0.1:0",
             "http_token": given.http_token,
             "log_level": given.log_level if "log_level" in given.model_fields_set else "warning",
+            "reader": "confluent",  # compiling the faster one would take more of the minute than it saves
             "window": f"{_WINDOW_MS}ms",
             "grace": "500ms",
             "rollup": "20s",
             "lookback": "4s",
-            "objectives": [{"threshold": f"{_THRESHOLD_MS}ms", "for": f"{_WINDOW_MS}ms"}],
+            "objectives": [{"threshold": f"{_THRESHOLD_MS}ms", "for": "4s"}],
         }
     )
 
@@ -49,8 +51,8 @@ def run_demo(
 ) -> None:
     """Starting up is part of the duration, unless it is so slow that the story would be cut short."""
     with ExitStack() as stack:
-        screen = stack.enter_context(open_screen(as_json, _THRESHOLD_MS))
-        screen.tell(f"Simulating {len(SERVICES)} services on {HOSTS} hosts, with an embedded broker")
+        screen = stack.enter_context(closing(open_screen(as_json, _THRESHOLD_MS)))
+        screen.tell(f"Simulating {len(SERVICES)} services on {HOSTS} hosts; Kafka is embedded")
         settings = stack.enter_context(embedded_broker(demo_settings(given)))
         configure_logs(settings)
         running = stack.enter_context(EmbeddedWorker(settings))
@@ -58,7 +60,9 @@ def run_demo(
             running.check()
             screen.refresh("")
             if stopping.wait(TICK_S):
-                return
+                # A compile cannot be interrupted, and there is nothing to save yet.
+                screen.close()
+                os._exit(0)
         url = _page_url(settings, running.worker.http_port)
         screen.tell(f"The page is at {url}")
 

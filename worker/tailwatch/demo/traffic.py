@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, Message, Producer
 
 from tailwatch.config.settings import Settings
-from tailwatch.demo.fleet import BAD_HOSTS, BAD_SERVICE, BAD_VERSION, GOOD_VERSION, HOSTS, Fleet, host_name
+from tailwatch.demo.fleet import BAD_HOSTS, BAD_SERVICE, BAD_VERSION, GOOD_VERSION, Fleet, host_name
 from tailwatch.errors import TailwatchError
 from tailwatch.formats.avro_datums import encode_event
 from tailwatch.formats.avro_schemas import load_schema
@@ -16,8 +16,7 @@ from tailwatch.stream.connection import confluent_config
 TICK_S = 0.15
 _LONGEST_TICK_MS = 5000  # A laptop that has slept does not make up for it.
 _DEPLOY = (
-    f"Deploying {BAD_SERVICE} {BAD_VERSION} to {len(BAD_HOSTS)} of {HOSTS} hosts "
-    f"({host_name(BAD_HOSTS[0])} to {host_name(BAD_HOSTS[-1])})"
+    f"Deploying {BAD_SERVICE} {BAD_VERSION} to {len(BAD_HOSTS)} hosts, from {host_name(BAD_HOSTS[0])} up"
 )
 _ROLLBACK = f"Rolling {BAD_SERVICE} back to {GOOD_VERSION}"
 

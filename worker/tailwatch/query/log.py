@@ -66,6 +66,7 @@ class Log:
 
     def extent(self, partition: Partition) -> range:
         """The offsets that are still kept, up to the first open transaction."""
+        self._consumer.poll(0)  # serves an OAuth token request
         with _reading(partition.topic):
             return range(*self._consumer.get_watermark_offsets(TopicPartition(*partition), _TIMEOUT_S))
 

@@ -41,7 +41,7 @@ export function tiles(answer, verdicts) {
   const quantileTile = ([quantile, ms]) => {
     const [low, high] = answer.quantile_bounds[quantile];
     const breached = verdicts.some((verdict) => verdict.quantile === +quantile && ms > verdict.threshold_ms);
-    const bounds = low === high ? "exact" : `${latency(low)} to ${latency(high)}`;
+    const bounds = latency(low) === latency(high) ? "exact" : `${latency(low)} to ${latency(high)}`;
     return tile(percentile(quantile), latency(ms), bounds, breached ? "firing" : "none");
   };
   const over = answer.over.find(({ threshold_ms }) => threshold_ms === verdicts[0]?.threshold_ms);
