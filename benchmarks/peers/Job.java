@@ -15,7 +15,8 @@ final class Job {
     static final double THRESHOLD_MS = 500;
 
     static MergingDigest newDigest() {
-        return new MergingDigest(100);
+        // The smallest buffer halves a digest's 24 KB, which matters with thousands of series.
+        return GROUP_BY.isEmpty() ? new MergingDigest(100) : new MergingDigest(100, 420);
     }
 
     static byte[] toBytes(MergingDigest digest) {
@@ -30,7 +31,7 @@ final class Job {
         config.put("bootstrap.servers", System.getProperty("bootstrap"));
         config.put("state.dir", System.getProperty("stateDir"));
         config.put("processing.guarantee", "exactly_once_v2");
-        config.put("commit.interval.ms", 1000);
+        config.put("commit.interval.ms", 3000);
         config.put("statestore.cache.max.bytes", 64 << 20);
         config.put("buffered.records.per.partition", 20_000);
         config.put("consumer.max.poll.records", 10_000);
@@ -41,6 +42,7 @@ final class Job {
         config.put("producer.transaction.timeout.ms", 60_000);
         config.put("enable.metrics.push", false);
         config.put("metric.reporters", "");
+        // To try another setting: JAVA_TOOL_OPTIONS=-Dstreams.NAME=VALUE
         for (String name : System.getProperties().stringPropertyNames()) {
             if (name.startsWith("streams.")) config.put(name.substring(8), System.getProperty(name));
         }

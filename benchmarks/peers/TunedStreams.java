@@ -23,7 +23,8 @@ import org.apache.kafka.streams.processor.internals.ProcessorRecordContext;
  * heap, and one changelog write a commit for each digest that changed. It runs on one stream thread.
  */
 public final class TunedStreams implements Processor<byte[], byte[], String, byte[]> {
-    private static final Duration IDLE_TIMEOUT = Duration.ofSeconds(1);
+    private static final Duration TICK = Duration.ofMillis(100);
+    private static final long IDLE_TIMEOUT_MS = 1000;
     private static long eventsOfAllTasks;
 
     private final Event event = new Event(Job.GROUP_BY);
@@ -33,6 +34,7 @@ public final class TunedStreams implements Processor<byte[], byte[], String, byt
     private CommitHookStore store;
     private long nextCloseMs;
     private long eventsAtLastTick;
+    private long busyAtMs;
 
     static final class Series {
         final String service;
@@ -89,10 +91,18 @@ public final class TunedStreams implements Processor<byte[], byte[], String, byt
         try (var saved = store.wrapped().all()) {
             saved.forEachRemaining(entry -> restore(entry.key.split("\\|", 4), ByteBuffer.wrap(entry.value)));
         }
-        context.schedule(IDLE_TIMEOUT, PunctuationType.WALL_CLOCK_TIME, nowMs -> {
-            if (eventsAtLastTick == eventsOfAllTasks) closeUpTo(nowMs);
+        context.schedule(TICK, PunctuationType.WALL_CLOCK_TIME, this::tick);
+    }
+
+    /** With nothing to read, commit at once, and after a while close what is open. */
+    private void tick(long nowMs) {
+        if (eventsAtLastTick != eventsOfAllTasks) {
             eventsAtLastTick = eventsOfAllTasks;
-        });
+            busyAtMs = nowMs;
+            return;
+        }
+        if (nowMs - busyAtMs >= IDLE_TIMEOUT_MS) closeUpTo(nowMs);
+        context.commit();
     }
 
     @Override

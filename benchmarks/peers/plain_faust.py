@@ -18,7 +18,6 @@ def main(bootstrap, prefix, topic, state_directory):
         store="memory://",
         datadir=state_directory,
         topic_partitions=4,
-        broker_commit_interval=1,
         web_enabled=False,
     )
     counts = app.Table("counts", default=int)

@@ -35,8 +35,8 @@ class Contender:
     loads: tuple[str, ...] = ("base",)
     group: Callable[[str], str] = str  # the consumer group, from the prefix
     needs_topics: tuple[str, ...] = ()
-    # Too slow to finish the load: it is timed for a while, and its output is not checked.
-    sampled: bool = False
+    # For one too slow to finish the load: CPU seconds of warm-up before a sample. Its output is not checked.
+    sample_after_s: float | None = None
 
 
 def _tailwatch(reader, job):
@@ -61,7 +61,7 @@ def _kafka_streams(main_class, job):
         "digestHeader": load_schema("digest").header.hex(),
         "org.slf4j.simpleLogger.defaultLogLevel": "warn",
     }
-    # A MergingDigest takes about 20 KB, and a series has up to three open.
+    # A MergingDigest takes 12 KB or more, a series has up to three open, and the collector needs room.
     heap_mb = 320 + 20 * job.load.routes
     return [
         *(require("java"), f"-Xms{heap_mb}m", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC"),
@@ -123,20 +123,20 @@ CONTENDERS = {
             "Kafka Streams DSL",
             partial(_kafka_streams, "DslStreams"),
             needs_topics=("digests",),
-            sampled=True,
+            sample_after_s=20,
         ),
         Contender(
             "quix",
             "Quix Streams",
             partial(_python_peer, _peers_python, "quix_streams.py"),
             needs_topics=("digests",),
-            sampled=True,
+            sample_after_s=2,
         ),
         Contender(
             "faust",
             "Plain Faust",
             partial(_python_peer, lambda: sys.executable, "plain_faust.py"),
-            sampled=True,
+            sample_after_s=2,
         ),
     )
 }

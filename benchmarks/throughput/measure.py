@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmarks.harness.process import Process
 from benchmarks.throughput.contenders import Job
 
-SAMPLE_S = 8  # a sampled contender warms up for this long, and is then timed for as long
+SAMPLE_CPU_S = 8
 IDLE_S = 10
 
 
@@ -53,8 +53,8 @@ def measure(cluster, contender, load, base_events):
             cluster.progress(contender.group(prefix), topic) as committed,
             Process(f"{load.name}-{contender.name}", command) as process,
         ):
-            if contender.sampled:
-                start, end = _sample(process, committed, load.records(base_events))
+            if contender.sample_after_s:
+                start, end = _sample(process, committed, load.records(base_events), contender.sample_after_s)
             else:
                 start, end = _finish(process, committed, cluster, prefix, load, base_events)
             return Run(
@@ -86,12 +86,14 @@ def _finish(process, committed, cluster, prefix, load, base_events):
     return start, Mark(records, wall_s, cpu_s)
 
 
-def _sample(process, committed, records):
-    _mark(process, committed, 1)
-    time.sleep(SAMPLE_S)
-    start = _warm_mark(process, committed, min(committed() + 1, records), records)
-    time.sleep(SAMPLE_S)
-    return start, _mark(process, committed, min(committed() + 1, records))
+def _sample(process, committed, records, warm_up_cpu_s):
+    def next_commit_after(cpu_s):
+        process.wait_for(lambda: process.cpu_s() > cpu_s or committed() == records, "work", interval_s=0.2)
+        return min(committed() + 1, records)
+
+    first = _mark(process, committed, 1)
+    start = _warm_mark(process, committed, next_commit_after(first.cpu_s + warm_up_cpu_s), records)
+    return start, _mark(process, committed, next_commit_after(start.cpu_s + SAMPLE_CPU_S))
 
 
 def _warm_mark(process, committed, warm_up_records, records):
