@@ -1,8 +1,10 @@
+import itertools
 import math
 import subprocess
 import sys
 import threading
 import time
+from array import array
 from collections import Counter
 
 import pytest
@@ -11,7 +13,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from tailwatch import Recorder, TDigest
 from tailwatch import recorder as recorder_module
-from tailwatch.recorder import shipper
+from tailwatch.recorder.seconds import Backlog
 from tests.support.outputs import decode, read_committed
 from tests.support.programs import REPOSITORY, free_port, wait_for
 
@@ -70,8 +72,21 @@ def test_each_second_of_each_series_is_one_upload_with_its_cuts(bootstrap, topic
     assert recorder.dropped == {}
 
 
-def test_threads_that_outrun_the_background_one_lose_nothing(bootstrap, topic, monkeypatch):
-    monkeypatch.setattr(recorder_module, "_MAX_WAITING_CALLS", 5000)
+def test_a_caller_that_is_slow_to_add_its_latency_is_not_missed():
+    backlog = Backlog()
+    second = backlog.open(7)
+    second.buffers["a"] = array("d", [1])
+    assert backlog.take(except_s=7) == []
+    assert backlog.take() == [(7, "a", array("d", [1]))]
+    second.buffers["a"].append(2)
+    del second
+    assert (backlog.take(), len(backlog)) == ([(7, "a", array("d", [2]))], 0)
+
+
+def test_threads_lose_nothing_as_the_seconds_turn(bootstrap, topic, monkeypatch):
+    ticks = itertools.count(1_767_607_200 * 40_000)
+    monkeypatch.setattr(recorder_module, "time", lambda: next(ticks) / 40_000)
+    monkeypatch.setattr(recorder_module, "_TICK_S", 0.001)
 
     def work(service):
         for number in range(50_000):
@@ -123,7 +138,7 @@ def test_with_kafka_down_the_queue_is_bounded_and_every_loss_is_counted(no_broke
 
 
 def test_a_flood_of_series_is_dropped_and_counted(no_broker, monkeypatch):
-    monkeypatch.setattr(shipper, "MAX_HELD_DIGESTS", 10)
+    monkeypatch.setattr(recorder_module, "_MAX_SERIES", 10)
     recorder = Recorder(no_broker)
     for number in range(1000):
         recorder.record("a", 1, {"user": number})

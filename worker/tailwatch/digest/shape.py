@@ -51,10 +51,10 @@ class Shape:
     def k_range(self, count: Floats) -> Floats:
         """How many units of the scale function lie between the first and the last of `count` values."""
         if self.scale == "tail":
-            return np.asarray(self.compression * np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR)))
+            return np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR)) * self.compression
         if self.scale in ("k0", "k1"):
             return np.full(len(count), self.compression / 2)
-        return 2 * np.log(2 * count) / self._steepness(count)
+        return np.asarray(2 * np.log(2 * count) / self._steepness(count))
 
     def q_at(self, k: Floats, count: Floats) -> Floats:
         """The inverse of the scale function, with k = 0 at the first value. A centroid spans one unit."""

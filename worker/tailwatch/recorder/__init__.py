@@ -2,6 +2,7 @@
 
 import os
 import threading
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from time import perf_counter, time
@@ -10,12 +11,14 @@ from weakref import WeakSet
 
 from tailwatch.digest import Shape
 from tailwatch.digest.shape import as_cuts
-from tailwatch.recorder.calls import CALL, INVALID_CALL, pack_call
+from tailwatch.recorder.seconds import Backlog, Second, Spelling
 
 _TICK_S = 0.25
 _CLOSE_TIMEOUT_S = 5.0
-# Callers that outrun the background thread digest their own calls, which bounds memory and drops nothing.
-_MAX_WAITING_CALLS = 1 << 16
+# Together these bound memory, should the shipping thread fall behind or a label have endless values.
+_MAX_WAITING_SECONDS = 60
+_MAX_SERIES = 50_000
+_NO_SECOND = Second(0.0, length_s=0.0)
 
 
 class Recorder:
@@ -41,7 +44,6 @@ class Recorder:
         config = {"bootstrap.servers": bootstrap, **(kafka_config or {})}
         shape = Shape(compression=compression, cells_per_octave=cells_per_octave)
         self._shipper = Shipper(config, topic, shape, as_cuts(thresholds_ms))
-        self._numbers = self._shipper.numbers
         self._closing = threading.Event()
         self._close_timeout_s = _CLOSE_TIMEOUT_S
         self._begin_in_this_process()
@@ -49,15 +51,16 @@ class Recorder:
 
     def record(self, service: str, latency_ms: float, labels: Mapping[str, object] | None = None) -> None:
         """Note a request that has just ended. Never waits for Kafka, and never raises."""
-        calls = self._calls
-        # Appending is atomic, so no lock is needed.
+        second, now_s = self._second, time()
         try:
-            series = self._numbers[(service, *labels.items()) if labels else service]
-            calls += pack_call(time(), series, latency_ms)
-        except Exception:
-            calls += INVALID_CALL
-        if len(calls) > self._attend_at:
-            self._attend()
+            spelling = (service, tuple(labels.items())) if labels else service
+            buffer = second.buffers.get(spelling)
+            if buffer is not None and second.start_s <= now_s < second.end_s:
+                buffer.append(latency_ms)
+            else:
+                self._record_first(int(now_s), spelling, latency_ms)
+        except Exception as error:
+            self._shipper.drop("invalid", 1, repr(error))
 
     @contextmanager
     def timer(self, service: str, labels: Mapping[str, object] | None = None) -> Iterator[None]:
@@ -71,7 +74,8 @@ class Recorder:
     @property
     def dropped(self) -> dict[str, int]:
         """How many of this process's latencies will not be counted, by reason."""
-        self._digest_calls()
+        if self._finished.is_set():  # A call that raced with `close` may have left something.
+            self._shipper.drop("closed", sum(len(batch.latencies_ms) for batch in self._backlog.take()))
         return self._shipper.dropped()
 
     def close(self, timeout_s: float = _CLOSE_TIMEOUT_S) -> None:
@@ -89,10 +93,8 @@ class Recorder:
         self.close()
 
     def _begin_in_this_process(self) -> None:
-        self._calls = bytearray()
-        self._attend_at = 0  # The first call starts the thread, so a fork that records nothing has none.
+        self._backlog, self._second = Backlog(), _NO_SECOND
         self._unstarted = threading.Lock()
-        self._taking_calls = threading.Lock()
         self._finished = threading.Event()
 
     def _restart_after_fork(self) -> None:
@@ -103,37 +105,41 @@ class Recorder:
         self._shipper.restart_after_fork()
         self._begin_in_this_process()
 
-    def _attend(self) -> None:
-        if self._attend_at:
-            self._digest_calls(wait=False)
-        elif self._unstarted.acquire(blocking=False):
+    def _record_first(self, start_s: int, spelling: Spelling, latency_ms: float) -> None:
+        """A series' first call in a second."""
+        self._shipper.series_of(spelling)
+        if self._closing.is_set():
+            self._shipper.drop("closed", 1)
+            return
+        second = self._second
+        if second.start_s != start_s and len(self._backlog) < _MAX_WAITING_SECONDS:
+            second = self._second = self._backlog.open(start_s)
+            self._start_shipping()
+        if second.start_s == start_s and len(second.buffers) < _MAX_SERIES:
+            second.buffers.setdefault(spelling, array("d")).append(latency_ms)
+        else:
+            self._shipper.drop("overloaded", 1)
+
+    def _start_shipping(self) -> None:
+        """Left until the first call, so that a fork which records nothing has no thread."""
+        if self._unstarted.acquire(blocking=False):
             try:
                 _ShippingThread(target=self._run, name="tailwatch-recorder", daemon=False).start()
             except RuntimeError:  # No thread is to be had. `close` can still ship what is held.
                 self._unstarted.release()
-        self._attend_at = CALL.itemsize * _MAX_WAITING_CALLS
-
-    def _digest_calls(self, wait: bool = True) -> None:
-        if self._taking_calls.acquire(blocking=wait):
-            try:
-                taken = self._calls[:]
-                del self._calls[: len(taken)]
-            finally:
-                self._taking_calls.release()
-            self._shipper.hold(taken)
 
     def _run(self) -> None:
         try:
             while not self._closing.wait(_TICK_S) and not _process_is_ending():
-                second = int(time())
-                self._digest_calls()
-                self._shipper.ship(except_second=second)
+                self._shipper.ship(self._backlog.take(except_s=int(time())))
         finally:
             self._finish()
 
     def _finish(self) -> None:
+        self._closing.set()
+        self._second = _NO_SECOND
         try:
-            self._digest_calls()
+            self._shipper.ship(self._backlog.take())
             self._shipper.close(self._close_timeout_s)
         finally:
             self._finished.set()

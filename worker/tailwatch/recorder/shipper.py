@@ -3,28 +3,27 @@
 import ctypes
 import logging
 import uuid
-from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import count
 from threading import RLock
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailwatch.digest import Cuts, Digests, Shape
+from tailwatch.digest.shape import Floats, Ints
 from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.recorder.calls import CALL
-from tailwatch.recorder.numbers import SeriesNumbers
+from tailwatch.formats.validity import check_series
+from tailwatch.recorder.seconds import Batch, Spelling
 from tailwatch.series import Series
 
 log = logging.getLogger("tailwatch.recorder")
 
 Reason = Literal["invalid", "overloaded", "queue_full", "undelivered", "closed"]
 
-MAX_HELD_DIGESTS = 100_000
 # A retry can repeat an upload. The worker counts it once, so the producer need not be idempotent.
 PRODUCER_DEFAULTS = {
     "client.id": "tailwatch-recorder",
@@ -34,13 +33,8 @@ PRODUCER_DEFAULTS = {
 }
 
 
-class _Held(NamedTuple):
-    names: list[tuple[int, Series]]  # each row's second and series
-    digests: Digests
-
-
 class Shipper:
-    """Any thread may call `hold` and `dropped`. Only one may call `ship` and `close`."""
+    """Any thread may call `series_of`, `drop` and `dropped`. Only one may call `ship` and `close`."""
 
     def __init__(self, config: Mapping[str, Any], topic: str, shape: Shape, cuts: Cuts) -> None:
         self._config, self._topic, self._shape, self._cuts = (
@@ -50,8 +44,6 @@ class Shipper:
             cuts,
         )
         self._schema = load_schema("upload")
-        self.numbers = SeriesNumbers()
-        self._closed = False
         # A child forked while a producer looks up its broker inherits a held lock. Servers fork their
         # workers at start-up, so connecting waits for the first upload. This one only checks the settings.
         Producer({**self._config, "bootstrap.servers": ""})
@@ -64,54 +56,30 @@ class Shipper:
         self._producer, self._forked = None, True
         self._begin_in_this_process()
 
-    def hold(self, packed_calls: bytearray) -> None:
-        calls = np.frombuffer(packed_calls, CALL)
-        valid = (calls["latency_ms"] >= 0) & (calls["latency_ms"] < np.inf)
-        if not valid.all():
-            calls = calls[valid]
-            self._drop("invalid", len(valid) - len(calls))
-        if not len(calls):
-            return
-        seconds, numbers = calls["time_s"].astype(np.int64), calls["series"]
-        first_second, number_count = int(seconds.min()), int(numbers.max()) + 1
-        codes = (seconds - first_second) * number_count + numbers
-        distinct = np.unique(codes)
-        pairs = (divmod(code, number_count) for code in distinct.tolist())
-        known = self.numbers.series
-        names = [(first_second + second, series) for second, number in pairs if (series := known.get(number))]
-        held_count = sum(len(held.names) for held in self._held.copy())
-        # Only a flood of series makes a number expire this soon.
-        if len(names) < len(distinct) or held_count + len(names) > MAX_HELD_DIGESTS:
-            self._drop("overloaded", len(calls))
-            return
-        rows, cuts = distinct.searchsorted(codes), [self._cuts] * len(names)
-        digests = Digests.from_values(calls["latency_ms"], rows, len(names), self._shape, cuts)
-        self._held.append(_Held(names, digests))
-        if self._closed:
-            self._drop_held()
+    @staticmethod
+    @lru_cache(maxsize=1 << 16)
+    def series_of(spelling: Spelling) -> Series:
+        """Raises for a series that the worker would refuse."""
+        service, labels = spelling if isinstance(spelling, tuple) else (spelling, ())
+        texts = {name: str(value) for name, value in labels if value is not None}
+        check_series(service, texts)
+        return Series.of(service, texts, texts)
 
-    def ship(self, except_second: int | None = None) -> None:
-        """Hand Kafka every digest but those of the second that is still running."""
-        if any(second != except_second for held in self._held.copy() for second, _ in held.names):
-            parts = [self._held.popleft() for _ in range(len(self._held))]
-            rows: defaultdict[tuple[int, Series], int] = defaultdict(count().__next__)
-            targets = [[rows[name] for name in part.names] for part in parts]
-            merged = Digests.merge([part.digests for part in parts], targets, len(rows), self._shape)
-            running = {name: row for name, row in rows.items() if name[0] == except_second}
-            if running:
-                self._held.append(_Held(list(running), merged.take(list(running.values()))))
-            for (second, series), blob, size in zip(
-                rows, merged.row_bytes(), merged.count.tolist(), strict=True
-            ):
-                if second != except_second:
-                    self._upload(second, series, blob, size)
+    def ship(self, batches: Sequence[Batch]) -> None:
+        """Hand Kafka a digest for each second and series, and hear what became of earlier ones."""
+        rows: dict[tuple[int, Series], int] = {}
+        columns, targets = [], []
+        for start_s, spelling, latencies_ms in batches:
+            columns.append(latencies_ms)
+            targets.append(rows.setdefault((start_s, self.series_of(spelling)), len(rows)))
+        if rows:
+            self._ship_rows(
+                list(rows), np.frombuffer(b"".join(columns)), np.repeat(targets, list(map(len, columns)))
+            )
         if self._producer is not None:
             self._producer.poll(0)
 
     def close(self, timeout_s: float) -> None:
-        self.ship()
-        self._closed = True
-        self._drop_held()
         producer, self._producer = self._producer, None
         if producer is not None and producer.flush(timeout_s):
             producer.purge()
@@ -119,15 +87,32 @@ class Shipper:
             if self._forked:
                 _leak(producer)
 
+    def drop(self, reason: Reason, size: int, cause: object = None) -> None:
+        if size:
+            with self._counting:
+                first = reason not in self._dropped
+                self._dropped[reason] += size
+            if first:
+                log.warning("dropping latencies (%s); Recorder.dropped counts them", cause or reason)
+
     def dropped(self) -> dict[str, int]:
         with self._counting:
             return dict(self._dropped)
 
     def _begin_in_this_process(self) -> None:
         self._sender, self._sequence = uuid.uuid4().hex, count()
-        self._held: deque[_Held] = deque()
         self._dropped: Counter[str] = Counter()
         self._counting = RLock()
+
+    def _ship_rows(self, names: list[tuple[int, Series]], values: Floats, rows: Ints) -> None:
+        valid = (values >= 0) & (values < np.inf)
+        if not valid.all():
+            self.drop("invalid", int((~valid).sum()), "a latency is negative, infinite or NaN")
+            kept, rows = np.unique(rows[valid], return_inverse=True)
+            names, values = [names[row] for row in kept.tolist()], values[valid]
+        digests = Digests.from_values(values, rows, len(names), self._shape, [self._cuts] * len(names))
+        for name, digest, size in zip(names, digests.row_bytes(), digests.count.tolist(), strict=True):
+            self._upload(*name, digest, size)
 
     def _upload(self, second: int, series: Series, digest: bytes, size: int) -> None:
         upload = {
@@ -147,26 +132,13 @@ class Shipper:
                 self._topic, self._schema.encode(upload), series.service, on_delivery=report
             )
         except BufferError as error:
-            self._drop("queue_full", size, error)
+            self.drop("queue_full", size, error)
         except KafkaException as error:
-            self._drop("undelivered", size, error)
+            self.drop("undelivered", size, error)
 
     def _note_delivery(self, size: int, error: KafkaError | None, _: Message) -> None:
         if error:
-            self._drop("undelivered", size, error)
-
-    def _drop_held(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._drop("closed", int(self._held.popleft().digests.count.sum()))
-
-    def _drop(self, reason: Reason, size: int, cause: object = None) -> None:
-        if size:
-            with self._counting:
-                first = reason not in self._dropped
-                self._dropped[reason] += size
-            if first:
-                log.warning("dropping latencies (%s); Recorder.dropped counts them", cause or reason)
+            self.drop("undelivered", size, error)
 
 
 def _leak(producer: Producer | None) -> None:
