@@ -1,0 +1,1 @@
+"""How close digests come to exact quantiles, beside other sketches. See docs/accuracy.md."""
