@@ -82,4 +82,4 @@ def _inspect(settings: Settings, decoder: "Decoder") -> Iterator["Finding"]:
         if settings.role != "agent":
             yield from inspect_input(admin, settings, decoder)
     except KafkaException as error:
-        yield Finding("error", "kafka", error.args[0].str())
+        yield Finding("error", "kafka", f"{error.args[0].str()} ({error.args[0].name()})")

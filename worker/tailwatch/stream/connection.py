@@ -24,7 +24,7 @@ _refusals: deque[str] = deque(maxlen=1)
 def confluent_config(settings: Settings) -> dict[str, Any]:
     """What every confluent-kafka client starts from. Logs and errors arrive during `poll` and `flush`."""
     kafka = settings.kafka
-    config = {
+    config: dict[str, Any] = {
         "bootstrap.servers": settings.bootstrap,
         "client.id": "tailwatch",
         "logger": _librdkafka_log,
@@ -48,7 +48,7 @@ def aiokafka_config(settings: Settings) -> dict[str, Any]:
     # At debug level this logger prints every request, the one with the password included.
     logging.getLogger("aiokafka.conn").setLevel(logging.WARNING)
     logging.getLogger("aiokafka").addFilter(_note_aiokafka_refusal)
-    config = {
+    config: dict[str, Any] = {
         "bootstrap_servers": [address.strip() for address in settings.bootstrap.split(",")],
         "security_protocol": kafka.security_protocol,
         "ssl_context": credentials.tls_context(kafka) if kafka.uses_tls else None,
@@ -69,9 +69,9 @@ def connect(settings: Settings, timeout_s: float = CONNECT_TIMEOUT_S) -> AdminCl
         credentials.TokenHook(settings.kafka).fetch()
 
     errors: deque[KafkaError] = deque(maxlen=100)
+    quiet: dict[str, Any] = {"error_cb": errors.append, "log_level": 2}  # each retry would log the error
     try:
-        # Each retry would log the error again.
-        admin = AdminClient(confluent_config(settings) | {"error_cb": errors.append, "log_level": 2})
+        admin = AdminClient(confluent_config(settings) | quiet)
     except KafkaException as error:
         raise TailwatchError(f"cannot set up a Kafka client: {error.args[0].str()}") from None
     deadline = time.monotonic() + timeout_s

@@ -1,7 +1,7 @@
 """Asks a cluster whether a worker could run on it. Nothing here writes, or joins a group."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from aiokafka import AIOKafkaClient
@@ -9,7 +9,7 @@ from aiokafka import errors as aiokafka_errors
 from aiokafka.client import CoordinationType
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, NewTopic  # type: ignore[attr-defined]
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
@@ -19,6 +19,23 @@ from tailwatch.stream.topics import DEFAULT_PARTITIONS, Topic, partition_counts,
 from tailwatch.windows.partial import layout_of, require_layout
 
 _TIMEOUT_S = 10
+_COORDINATOR_NOT_READY = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
+
+
+def _too_early(error: BaseException) -> bool:
+    """A new cluster sets up its coordinators when it is first asked for one."""
+    if isinstance(error, KafkaException):
+        return error.args[0].code() in _COORDINATOR_NOT_READY
+    return isinstance(error, aiokafka_errors.GroupCoordinatorNotAvailableError)
+
+
+_patiently = retry(
+    retry=retry_if_exception(_too_early), wait=wait_fixed(0.2), stop=stop_after_delay(30), reraise=True
+)
 
 
 class Finding(NamedTuple):
@@ -46,7 +63,7 @@ def _needed_operations(settings: Settings) -> dict[str, set[str]]:
     """For each topic. Any role makes sure that all of them exist, so it must at least see them."""
     names = settings.topics
     outputs = [names.digests, names.rollups, names.alerts, names.status]
-    uses = {
+    uses: dict[str, dict[str, Sequence[str | None]]] = {
         "ingest": {"READ": names.inputs, "WRITE": [names.partials, names.dead_letters]},
         "agent": {
             "READ": [names.partials, names.changelog, *outputs],  # the API and the page read the outputs
@@ -123,13 +140,7 @@ async def _inspect_coordinators(admin: AdminClient, settings: Settings) -> list[
     return findings
 
 
-# A new cluster sets up its coordinators when it is first asked for one.
-@retry(
-    retry=retry_if_exception_type(aiokafka_errors.GroupCoordinatorNotAvailableError),
-    wait=wait_fixed(0.2),
-    stop=stop_after_delay(3 * _TIMEOUT_S),
-    reraise=True,
-)
+@_patiently
 async def _may_see(client: AIOKafkaClient, kind: CoordinationType, name: str) -> bool:
     try:
         await client.coordinator_lookup(kind, name)
@@ -149,6 +160,7 @@ async def _inspect_transactional_ids(client: AIOKafkaClient, id_prefix: str) -> 
     return Finding("error", subject, "this login may not use these transactional ids")
 
 
+@_patiently
 def _inspect_group(admin: AdminClient, name: str) -> Finding:
     subject = f"group {name}"
     answers = admin.describe_consumer_groups(

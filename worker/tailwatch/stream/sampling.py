@@ -7,7 +7,7 @@ from contextlib import closing
 
 import numpy as np
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, Message, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tailwatch.columns import Decoded, Records, Source
 from tailwatch.config.settings import Settings
@@ -134,7 +134,7 @@ def _sample_starts(admin: AdminClient, settings: Settings) -> dict[Source, int]:
         )
         return {Source(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
 
-    firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
+    firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
     filled = [source for source in sources if firsts[source] < ends[source]]
     each = max(_SAMPLED_OFFSETS // max(len(filled), 1), 10)  # the last offsets may be only markers
     return {source: max(firsts[source], ends[source] - each) for source in filled}
