@@ -8,14 +8,15 @@ from array import array
 from collections import Counter
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tailwatch import Recorder, TDigest
 from tailwatch import recorder as recorder_module
 from tailwatch.recorder.seconds import Backlog
-from tests.support.outputs import decode, read_committed
+from tests.support.outputs import decode, encode, read_committed, read_output
 from tests.support.programs import REPOSITORY, free_port, wait_for
+from tests.support.worker import QUICK_FLAGS, Worker
 
 
 @pytest.fixture
@@ -180,6 +181,32 @@ def test_each_fork_ships_only_its_own_calls_and_exit_flushes(bootstrap, topic):
     found = uploads(bootstrap, topic)
     assert counts(found) == {"before": 1, "forked": 1, "process": 1, "after main": 1}
     assert len({upload["sender"] for upload in found}) == 3
+
+
+def test_the_worker_merges_uploads_with_events_and_counts_a_repeat_once(
+    bootstrap, topic, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(recorder_module, "time", lambda: 1_767_607_200.5)
+    with Recorder(bootstrap, topic, thresholds_ms=[500]) as recorder:
+        for latency_ms in range(1000):
+            recorder.record("a", latency_ms)
+    event = {
+        "timestamp": 1_767_607_200_500,
+        "latency_ms": 9000,
+        "trace_id": None,
+        "service": "a",
+        "labels": {},
+    }
+    producer = Producer({"bootstrap.servers": bootstrap})
+    producer.produce(topic, read_committed(bootstrap, topic)[0].value())
+    producer.produce(topic, encode("event", event))
+    producer.flush()
+
+    flags = "--bootstrap", bootstrap, "--prefix", topic, "--input-topic", topic, "--threshold", "500ms"
+    with Worker(tmp_path / "worker", *flags, *QUICK_FLAGS):
+        (window,) = wait_for(lambda: read_output(bootstrap, topic, "digests"), "the window to close")
+    digest = TDigest.from_bytes(window["digest"])
+    assert (digest.count, digest.max, digest.count_above(500)) == (1001, 9000, (500, 500))
 
 
 def test_importing_the_library_loads_nothing_heavy():
