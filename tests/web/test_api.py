@@ -49,6 +49,12 @@ def test_services_that_have_gone_or_fallen_a_day_behind_are_left_out_unless_firi
     assert states(url) == before
 
 
+def test_a_backlog_stays_listed_when_statuses_have_moved_on_to_the_present(published, url):
+    published.write(published.topics.status, status_record("cart", "ok", NEWEST + 10_000 * HOUR))
+    services = get(f"{url}/api/v1/services")[1]["services"]
+    assert [entry["window"]["end"] for entry in services] == ["2026-01-05T01:30:00Z"] * 3
+
+
 def test_alerts_come_newest_first_with_their_evidence(url):
     alerts = get(f"{url}/api/v1/alerts", {"service": "shop"})[1]["alerts"]
     assert [(alert["state"], alert["at"][11:16]) for alert in alerts] == [

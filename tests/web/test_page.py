@@ -45,12 +45,13 @@ def test_the_page_opens_on_the_worst_service_with_its_charts_evidence_and_budget
     browser.get(url)
     wait_for_text(browser, "#tiles", "4.5K")
     assert (browser.title, text(browser, "#name")) == ("(1 firing) Tailwatch", "shop")
-    assert "No objective" in text(browser, "#services")
+    assert "Not judged" in text(browser, "#services")
     assert "62%" in text(browser, "#tiles")
     for wanted in ("p99.9 reached 4 s", "version=v2", "96% of slow, 4% of all", "4bf92f3577b34da6"):
         assert wanted in text(browser, "#firing")
     assert "2026-01-05 00:19:00 UTC, for 10m" in text(browser, "#history")
     assert "from 2026-01-05 01:30:00 UTC" in text(browser, "#stale")
+    assert browser.get_log("browser") == []
     for chart, colour in (
         *(("latency", colour) for colour in ("--series-0", "--series-2", "--firing")),
         *(("distribution", colour) for colour in ("--series-1", "--firing")),
@@ -60,7 +61,6 @@ def test_the_page_opens_on_the_worst_service_with_its_charts_evidence_and_budget
         "return performance.getEntriesByType('resource').map(entry => entry.name)"
     )
     assert [name for name in fetched if not name.startswith(url)] == []
-    assert browser.get_log("browser") == []
 
 
 def test_the_range_the_service_and_the_labels_can_be_changed(browser, url):

@@ -54,10 +54,7 @@ class Overview:
                 status["service"]: status for status in self._decoded("status", latest.values())
             }
         self._forget_old()
-        services = sorted(
-            map(self._service, self._statuses.keys() | self._windows.keys()),
-            key=lambda service: (_ORDER.index(service["state"]), service["service"]),
-        )
+        services = sorted(map(self._service, self._statuses.keys() | self._windows.keys()), key=_urgency)
         return {"services": services[:MAX_SERVICES], "omitted": len(services[MAX_SERVICES:])}
 
     def alerts(self, service: str) -> Record:
@@ -118,17 +115,17 @@ class Overview:
                 self._windows[service] = {"start": start, "end": end, "count": count, "quantiles": quantiles}
 
     def _forget_old(self) -> None:
-        # By the newest data rather than the clock, so that a replayed backlog is shown.
-        times = [
-            *(status["at"] for status in self._statuses.values()),
-            *(w["end"] for w in self._windows.values()),
-        ]
-        oldest = max(times, default=0) - FORGET_AFTER_MS
-        self._windows = {name: window for name, window in self._windows.items() if window["end"] >= oldest}
+        # By the newest window, so that a backlog is shown: in silence a status's time follows the clock.
+        oldest = max((window["end"] for window in self._windows.values()), default=0) - FORGET_AFTER_MS
         self._statuses = {
             name: status
             for name, status in self._statuses.items()
             if any(status["at"] >= oldest or verdict["firing"] for verdict in status["verdicts"])
+        }
+        self._windows = {
+            name: window
+            for name, window in self._windows.items()
+            if window["end"] >= oldest or name in self._statuses
         }
 
     def _service(self, name: str) -> Record:
@@ -143,6 +140,12 @@ class Overview:
             "verdicts": verdicts,
             "omitted": status["omitted"],
         }
+
+
+def _urgency(service: Record) -> tuple[bool, int, str]:
+    # A silent service is `no_data` whether or not an alert of its is firing.
+    firing = any(verdict["firing"] for verdict in service["verdicts"])
+    return not firing, _ORDER.index(service["state"]), service["service"]
 
 
 def _unread(extent: range, position: int) -> range:

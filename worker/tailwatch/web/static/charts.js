@@ -23,7 +23,7 @@ function axis(options) {
 function logAxis(format, options) {
   const splits = (_, __, low, high) => {
     const marks = [];
-    const digits = high / low > 300 ? [1] : [1, 2, 5];
+    const digits = high / low > 500 ? [1] : [1, 2, 5];
     for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
       marks.push(...digits.map((digit) => digit * 10 ** power));
     }

@@ -41,7 +41,7 @@ function showServices() {
     services.filter(({ service }) => service.toLowerCase().includes(wanted)).map(link),
     omitted > 0 && element("p.quiet", `And ${whole(omitted)} more. Type a full name and press Enter.`),
   );
-  const firing = services.filter(({ state }) => state === "firing" || state === "no_data").length;
+  const firing = services.filter(({ verdicts }) => verdicts.some((verdict) => verdict.firing.length)).length;
   show("summary", firing > 0 && element("span.pill.firing", `${firing} firing`));
   document.title = firing ? `(${firing} firing) Tailwatch` : "Tailwatch";
 }
@@ -120,7 +120,7 @@ async function refresh() {
     showServices();
     const { end, windowMs } = newestData();
     const age = Date.now() - end;
-    say("stale", age > STALE_AFTER_MS + 2 * windowMs && `The newest data is ${duration(age)} old, from ${moment(end)} UTC. States are as of then.`);
+    say("stale", age > STALE_AFTER_MS + 2 * windowMs && `The newest data is ${duration(age)} old, from ${moment(end)} UTC.`);
     const { service } = place();
     [byId("waiting").hidden, byId("detail").hidden] = [Boolean(service), !service];
     if (service) await showService(service, signal);

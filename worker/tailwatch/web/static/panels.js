@@ -14,7 +14,7 @@ const STATE_NAMES = {
 const REASONS = { data_returned: "data returned", gone: "series gone", removed: "objective removed" };
 
 const stateClass = (state) => (Object.hasOwn(STATE_NAMES, state) ? state : "none");
-const stateName = (state) => STATE_NAMES[stateClass(state)] ?? "No objective";
+const stateName = (state) => STATE_NAMES[stateClass(state)] ?? "Not judged";
 const chips = (labels) => labelTexts(labels).map((text) => element("code", text));
 const meter = (share, kind) => element(`progress.${kind}`, { value: Math.min(Math.max(share, 0), 1) });
 const budgetText = (left) => (left < 0 ? "Spent" : `${Math.floor(left * 100)}%`);
@@ -56,7 +56,7 @@ export function tiles(answer, verdicts) {
 }
 
 export function objectives({ verdicts, omitted }) {
-  if (!verdicts.length) return element("p.empty", "No objective covers this service.");
+  if (!verdicts.length) return element("p.empty", "No objective covers this service, or it has long been silent.");
   const row = (verdict) => {
     const left = verdict.budget_remaining;
     const counts =
