@@ -3,7 +3,7 @@ from contextlib import closing
 
 from rich.console import Console
 
-from tailwatch.demo.screen import Dashboard
+from tailwatch.cli.demo_screen import Dashboard
 
 
 def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict():

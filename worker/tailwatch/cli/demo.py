@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -41,11 +42,17 @@ def demo(
         signal.signal(number, lambda *_: stopping.set())
 
     # Imported late: the worker takes seconds to load, which `--help` should not wait for.
+    from tailwatch.cli.demo_screen import Lines, open_screen
+    from tailwatch.cli.logs import configure_logs
+
     if fleet_only:
         from tailwatch.demo.fleet_only import run_fleet
 
-        run_fleet(settings, duration_ms if duration else math.inf, as_json, stopping)
+        run_fleet(settings, duration_ms if duration else math.inf, Lines(as_json), stopping)
     else:
-        from tailwatch.demo.show import run_demo
+        from tailwatch.demo.show import THRESHOLD_MS, demo_settings, run_demo
 
-        run_demo(settings, began_ms, duration_ms, as_json, stopping)
+        settings = demo_settings(settings)
+        configure_logs(settings)
+        with closing(open_screen(as_json, THRESHOLD_MS)) as screen:
+            run_demo(settings, began_ms, duration_ms, screen, stopping)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from tailwatch.config.settings import Settings
 from tailwatch.demo.fleet import HOSTS
-from tailwatch.demo.screen import Lines
+from tailwatch.demo.screen import Screen
 from tailwatch.demo.traffic import TICK_S, Story, Traffic, now_ms
 from tailwatch.stream.connection import connect
 from tailwatch.stream.topics import ensure_input_topics
@@ -14,9 +14,8 @@ from tailwatch.stream.topics import ensure_input_topics
 _CALM_MS, _DEPLOYED_MS, _CYCLE_MS = 60_000, 120_000, 600_000
 
 
-def run_fleet(settings: Settings, duration_ms: float, as_json: bool, stopping: threading.Event) -> None:
+def run_fleet(settings: Settings, duration_ms: float, screen: Screen, stopping: threading.Event) -> None:
     ensure_input_topics(connect(settings), settings)
-    screen = Lines(as_json)
     screen.tell(f"Sending the requests of {HOSTS} simulated hosts to {settings.input_topic}")
     story = Story(now_ms(), _CALM_MS, _DEPLOYED_MS, _CYCLE_MS, math.inf)
     with closing(Traffic(settings, story)) as traffic:

@@ -4,17 +4,15 @@ import os
 import threading
 from contextlib import ExitStack, closing
 
-from tailwatch.cli.logs import configure_logs
-from tailwatch.cli.printing import Kind
 from tailwatch.config.settings import Settings
 from tailwatch.demo.embedded import EmbeddedWorker, embedded_broker
 from tailwatch.demo.fleet import HOSTS, SERVICES
-from tailwatch.demo.screen import Lines, open_screen
+from tailwatch.demo.screen import Kind, Screen
 from tailwatch.demo.traffic import TICK_S, Story, Traffic, now_ms
 from tailwatch.formats.outputs import OutputReader
 from tailwatch.stream.follow import Follower
 
-_THRESHOLD_MS = 1000
+THRESHOLD_MS = 1000
 _WINDOW_MS = 2000
 _LONGEST_CYCLE_MS = 60_000
 _SHORTEST_STORY_MS = 28_000
@@ -33,7 +31,7 @@ def demo_settings(given: Settings) -> Settings:
             "grace": "500ms",
             "rollup": "20s",
             "lookback": "4s",
-            "objectives": [{"threshold": f"{_THRESHOLD_MS}ms", "for": "4s"}],
+            "objectives": [{"threshold": f"{THRESHOLD_MS}ms", "for": "4s"}],
         }
     )
 
@@ -47,14 +45,12 @@ def plan_story(start_ms: int, length_ms: int) -> Story:
 
 
 def run_demo(
-    given: Settings, began_ms: int, duration_ms: int, as_json: bool, stopping: threading.Event
+    settings: Settings, began_ms: int, duration_ms: int, screen: Screen, stopping: threading.Event
 ) -> None:
     """Starting up is part of the duration, unless it is so slow that the story would be cut short."""
     with ExitStack() as stack:
-        screen = stack.enter_context(closing(open_screen(as_json, _THRESHOLD_MS)))
         screen.tell(f"Simulating {len(SERVICES)} services on {HOSTS} hosts; Kafka is embedded")
-        settings = stack.enter_context(embedded_broker(demo_settings(given)))
-        configure_logs(settings)
+        settings = stack.enter_context(embedded_broker(settings))
         running = stack.enter_context(EmbeddedWorker(settings))
         while not running.worker.ready():
             running.check()
@@ -102,7 +98,7 @@ class _Outputs:
             kind: stack.enter_context(Follower(settings, topic)) for kind, topic in named.items() if topic
         }
 
-    def show_news(self, screen: Lines) -> None:
+    def show_news(self, screen: Screen) -> None:
         for kind, follower in self._followers.items():
             for fetched in follower.poll(0):
                 record = self._reader.decode("alert" if kind == "alert" else "digest", fetched.value)
