@@ -27,6 +27,7 @@ class Fleet:
     def add(self):
         directory = self._directory / f"worker-{len(self._started) + 1}"
         env = {"CHAOS_TRAP": str(directory / "trap.json"), "CHAOS_SABOTAGE": self._sabotage}
+        env["PYTHONFAULTHANDLER"] = "1"  # a native crash leaves every thread's stack in the log
         worker = Worker(directory, *self._flags, env=env, module="tests.chaos.launcher")
         self._started.append(worker)
         self.workers.append(worker.start())
