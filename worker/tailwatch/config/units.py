@@ -9,7 +9,14 @@ from typing import Annotated
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic_settings import NoDecode
 
-_UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1, "us": Decimal("0.001")}
+_UNIT_MS: dict[str, int | Decimal] = {
+    "d": 86_400_000,
+    "h": 3_600_000,
+    "m": 60_000,
+    "s": 1000,
+    "ms": 1,
+    "us": Decimal("0.001"),
+}
 _TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d)"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
-from tenacity import retry, retry_if_result, stop_after_delay, wait_fixed
+from tenacity import RetryError, retry, retry_if_result, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
@@ -123,14 +123,12 @@ def _create(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise TailwatchError(f"cannot create topic {name}: {error.args[0].str()}") from None
 
-    @retry(
-        retry=retry_if_result(bool),
-        wait=wait_fixed(0.1),
-        stop=stop_after_delay(_TIMEOUT_S),
-        retry_error_callback=lambda attempt: attempt.outcome.result(),
-    )
+    @retry(retry=retry_if_result(bool), wait=wait_fixed(0.1), stop=stop_after_delay(_TIMEOUT_S))
     def unseen() -> set[str]:
         return {topic.name for topic in topics} - partition_counts(admin).keys()
 
-    if names := unseen():
-        raise TailwatchError(f"topic {min(names)} was created, but this login cannot see it")
+    try:
+        unseen()
+    except RetryError as error:
+        name = min(error.last_attempt.result())
+        raise TailwatchError(f"topic {name} was created, but this login cannot see it") from None

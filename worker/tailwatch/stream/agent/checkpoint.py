@@ -6,6 +6,7 @@ Keys are `PARTITION/owner`, `PARTITION/head` and `PARTITION/NAME#CHUNK`.
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from tailwatch import stored
 from tailwatch.errors import TailwatchError
@@ -37,7 +38,7 @@ class Checkpoint:
                 self._crcs[key] = _crc(key, value)
         self.blobs = {name: b"".join(parts[n] for n in sorted(parts)) for name, parts in chunks.items()}
         head_bytes = entries.get(self._prefix + b"head")
-        head = (
+        head: dict[str, Any] = (
             stored.load("head", head_bytes)
             if head_bytes
             else {"layout": layout, "next_offset": 0, "checksum": 0}

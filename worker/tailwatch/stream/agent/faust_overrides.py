@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import aiokafka
 import faust
 from aiokafka.consumer.fetcher import FetchResult
+from faust.app import base
 from faust.exceptions import ConsumerNotStarted
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -112,7 +113,7 @@ class App(faust.App):
     consumer_options: dict[str, Any]
     resume_positions: Callable[[], dict[TP, int]]
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # all writing is transactional, through confluent-kafka
         enable_web = False  # it would serve the table's contents; and ingest needs probes without Faust
 

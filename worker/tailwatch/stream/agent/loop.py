@@ -127,7 +127,7 @@ class Agent:
                 raise TailwatchError(f"cannot take over a partition: {error.args[0].str()}") from None
             self.pulse.beat()
 
-    async def _on_changelog_event(self, _: EventT) -> None:
+    async def _on_changelog_event(self, _: EventT[bytes]) -> None:
         self.pulse.beat()
 
     async def _open_claims(self) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -24,7 +25,8 @@ from tailwatch.windows.partial import Progress, Report
 log = logging.getLogger(__name__)
 
 _FLUSH_MS = 250
-_QUIET_FLUSH_MS = 800  # progress must go out once a second
+_SLOW_FLUSH_MS = 800  # with no input, or a backlog; progress must go out once a second
+_BACKLOG_RECORDS = 100_000
 _BENEFIT_OF_DOUBT_MS = 3_000
 _RETRY_S = 1.0
 _FORBIDDEN = (
@@ -70,7 +72,9 @@ class Ingest:
     def run(self) -> None:
         """Until the job stops. Then it commits what it has read."""
         try:
-            self._group.load()  # before joining, so that wrong settings disturb no running worker
+            # Before joining, so that wrong settings disturb no running worker. Joining checks again.
+            with suppress(KafkaException):
+                self._group.load()
             topics = list(self._job.settings.topics.inputs)
             self._consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
             stopping = False
@@ -125,10 +129,8 @@ class Ingest:
             self.pulse.ready = True
 
     def _read(self) -> None:
-        reading = self._sources and self._batch.first_read_at_ms is not None
-        due_ms = self._flushed_at_ms + (_FLUSH_MS if reading else _QUIET_FLUSH_MS)
         fetched = self._reader.read(
-            min(max(due_ms - now_ms(), 10), _FLUSH_MS) / 1000 if self._sources else 0.1
+            min(max(self._flush_at_ms() - now_ms(), 10), _FLUSH_MS) / 1000 if self._sources else 0.1
         )
         self._undecoded += fetched
         while self._undecoded:
@@ -141,15 +143,21 @@ class Ingest:
                 return
             self._batch.add(self._undecoded.popleft(), decoded, now_ms())
 
+    def _flush_at_ms(self) -> int:
+        """Small flushes page sooner; large ones cost less an event."""
+        behind = sum(view.lag_records or 0 for view in self._job.metrics.sources.values()) > _BACKLOG_RECORDS
+        quiet = self._batch.first_read_at_ms is None
+        return self._flushed_at_ms + (_SLOW_FLUSH_MS if quiet or behind else _FLUSH_MS)
+
     def _flush_is_due(self, stopping: bool) -> bool:
         batch = self._batch
         if batch.first_read_at_ms is None:
-            return not stopping and now_ms() - self._flushed_at_ms >= _QUIET_FLUSH_MS
+            return not stopping and now_ms() >= self._flush_at_ms()
         if batch.nearly_all_rejected and not self._has_read_events():
             if now_ms() - batch.first_read_at_ms < _BENEFIT_OF_DOUBT_MS and not batch.full:
                 return False
             batch.refuse_if_unreadable()
-        return stopping or batch.full or now_ms() - self._flushed_at_ms >= _FLUSH_MS
+        return stopping or batch.full or now_ms() >= self._flush_at_ms()
 
     def _has_read_events(self) -> bool:
         """Whether any worker of this prefix ever has."""
@@ -157,7 +165,7 @@ class Ingest:
 
     def _flush(self, sources: dict[Source, SourceState]) -> None:
         batch, self._batch = self._batch, Batch()
-        self._flushed_at_ms = wall_ms = now_ms()
+        wall_ms = now_ms()
         for source, (median_ms, count) in batch.medians().items():
             sources[source].note_events(median_ms, count, wall_ms)
         waiting = {records.source for records in self._undecoded}
@@ -172,6 +180,7 @@ class Ingest:
                 state.committed = (state.position, state.bookmark)
         progress = Progress(wall_ms, dict(self._group.partition_counts), reports)
         self._flusher.flush(batch, progress, offsets, self._group_metadata)
+        self._flushed_at_ms = now_ms()
         self._job.metrics.sources = {
             source: SourceView(lags[source], state.bookmark.progress_ms) for source, state in sources.items()
         }
