@@ -1,26 +1,28 @@
 """The ingest group's committed offsets: where to resume, and how the other workers' partitions stand."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future
-from typing import Any
+from contextlib import suppress
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
-    ConsumerGroupTopicPartitions,
+    KafkaException,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient
 
 from tailwatch.columns import Source
 from tailwatch.config.units import parse_time_ms
+from tailwatch.stream.connection import confluent_config
 from tailwatch.stream.ingest.bookmark import Bookmark
 from tailwatch.stream.ingest.source import SourceState
 from tailwatch.stream.job import Job, now_ms
 from tailwatch.windows.partial import require_layout
 
 _TIMEOUT_S = 20
+_REFRESH_MS = 500
+_REFRESH_TIMEOUT_S = 0.5
 
 
 def group_id(prefix: str) -> str:
@@ -34,7 +36,11 @@ class Group:
         self._job = job
         self._admin = admin
         self._consumer = consumer
-        self._asked: Future[Any] | None = None
+        # It never joins, and does not wait for other workers' open transactions. Not the admin client:
+        # librdkafka can crash when a coordinator goes away during an admin request.
+        onlooking = {"group.id": group_id(job.settings.prefix), "isolation.level": "read_uncommitted"}
+        self._onlooker = Consumer(confluent_config(job.settings) | onlooking | {"enable.auto.commit": False})
+        self._refreshed_at_ms = 0
         self.partition_counts = {topic: job.partition_counts[topic] for topic in job.settings.topics.inputs}
         self.bookmarks: dict[Source, Bookmark] = {}
 
@@ -46,15 +52,17 @@ class Group:
         for topic in self.partition_counts:
             count = len(self._admin.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
             self.partition_counts[topic] = max(self.partition_counts[topic], count)
-        self._remember(self._ask().result())
+        self._read_bookmarks(_TIMEOUT_S)
 
     def refresh(self) -> None:
-        """Keep the bookmarks recent, without waiting."""
-        if self._asked and self._asked.done():
-            asked, self._asked = self._asked, None
-            if not asked.exception():
-                self._remember(asked.result())
-        self._asked = self._asked or self._ask()
+        """Keep the bookmarks recent. Old ones only slow a backlog, so a failure is let pass."""
+        if now_ms() - self._refreshed_at_ms >= _REFRESH_MS:
+            with suppress(KafkaException):
+                self._read_bookmarks(_REFRESH_TIMEOUT_S)
+            self._refreshed_at_ms = now_ms()
+
+    def close(self) -> None:
+        self._onlooker.close()
 
     def resume(self, sources: Iterable[Source]) -> dict[Source, SourceState]:
         """Waits until any transaction that holds these offsets is settled."""
@@ -91,16 +99,11 @@ class Group:
                 break
         return int(found.offset)
 
-    def _ask(self) -> Future[Any]:
-        name = group_id(self._job.settings.prefix)
-        request = ConsumerGroupTopicPartitions(name, [TopicPartition(*source) for source in self.sources()])
-        answer: Future[Any] = self._admin.list_consumer_group_offsets([request], request_timeout=_TIMEOUT_S)[
-            name
-        ]
-        return answer
-
-    def _remember(self, answer: ConsumerGroupTopicPartitions) -> None:
-        for committed in answer.topic_partitions or ():
+    def _read_bookmarks(self, timeout_s: float) -> None:
+        self._onlooker.poll(0)  # serves its logs and errors
+        for committed in self._onlooker.committed(
+            [TopicPartition(*one) for one in self.sources()], timeout_s
+        ):
             if bookmark := Bookmark.of(committed):
                 require_layout(bookmark.layout, self._job.layout)
                 self.bookmarks[Source(committed.topic, committed.partition)] = bookmark

@@ -85,6 +85,7 @@ class Ingest:
         finally:
             self._consumer.close()
             self._reader.close()
+            self._group.close()
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._drop_work()
