@@ -10,7 +10,9 @@ from tailwatch.cli.terminal import printable
 from tailwatch.config.settings import Settings
 
 # These narrate every rebalance and reconnect. The worker says what matters in its own words.
-_CHATTY = ("faust", "mode", "aiokafka", "librdkafka", "asyncio", "httpx", "httpx2")
+_KAFKA_CLIENTS = ("aiokafka", "librdkafka")
+_CHATTY = (*_KAFKA_CLIENTS, "faust", "mode", "asyncio", "httpx", "httpx2")
+_CLIENT_ERROR_EVERY_S = 30
 
 
 class _TextFormatter(logging.Formatter):
@@ -21,8 +23,22 @@ class _TextFormatter(logging.Formatter):
 
 
 class _ChattyFilter(logging.Filter):
+    """Lets through a Kafka client's errors, now and then: in an outage they repeat many times a second."""
+
+    _quiet_until_s = 0.0
+
     def filter(self, record: logging.LogRecord) -> bool:
-        return record.name.partition(".")[0] not in _CHATTY
+        library = record.name.partition(".")[0]
+        if library not in _CHATTY:
+            return True
+        if (
+            library not in _KAFKA_CLIENTS
+            or record.levelno < logging.ERROR
+            or record.created < self._quiet_until_s
+        ):
+            return False
+        self._quiet_until_s = record.created + _CLIENT_ERROR_EVERY_S
+        return True
 
 
 class _CurrentStderr(logging.StreamHandler):  # type: ignore[type-arg]

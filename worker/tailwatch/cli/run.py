@@ -9,7 +9,7 @@ import threading
 from tailwatch.cli.options import RUN_FLAGS, with_settings
 from tailwatch.config.settings import Settings
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @with_settings(*RUN_FLAGS)
@@ -47,3 +47,4 @@ def _tune_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep that much

@@ -1,45 +1,41 @@
 """Each target's position in the alerts topic, kept as the offsets of a group that no one joins."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, partial
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.stream.connection import connect
+from tailwatch.stream.connection import onlooker
 
 _TIMEOUT_S = 5
 
 
 class Positions:
-    """Every call blocks, and raises KafkaException or TailwatchError."""
+    """Every call blocks, and raises KafkaException."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._topic = settings, settings.topics.alerts
-
-    @cached_property
-    def _admin(self) -> AdminClient:
-        return connect(self._settings)
+        self._prefix, self._topic = settings.prefix, settings.topics.alerts
+        self._onlooker = cache(partial(onlooker, settings))
 
     def load(self, target: str, partitions: Iterable[int]) -> dict[int, int]:
         """Leaves out the partitions that have none."""
-        request = self._request(target, [TopicPartition(self._topic, number) for number in partitions])
-        [answer] = self._admin.list_consumer_group_offsets([request], request_timeout=_TIMEOUT_S).values()
-        return {place.partition: place.offset for place in _checked(answer.result()) if place.offset >= 0}
+        wanted = [TopicPartition(self._topic, number) for number in partitions]
+        places = self._group(target).committed(wanted, _TIMEOUT_S)
+        return {place.partition: place.offset for place in _checked(places) if place.offset >= 0}
 
     def save(self, target: str, positions: Mapping[int, int]) -> None:
-        request = self._request(target, [TopicPartition(self._topic, *place) for place in positions.items()])
-        [answer] = self._admin.alter_consumer_group_offsets([request], request_timeout=_TIMEOUT_S).values()
-        self._admin.poll(0)
-        _checked(answer.result())
+        places = [TopicPartition(self._topic, *place) for place in positions.items()]
+        self.load(target, positions)  # fails soon without a coordinator, where a commit would wait
+        _checked(self._group(target).commit(offsets=places, asynchronous=False))
 
-    def _request(self, target: str, places: list[TopicPartition]) -> ConsumerGroupTopicPartitions:
-        return ConsumerGroupTopicPartitions(f"{self._settings.prefix}.notify.{target}", places)
+    def _group(self, target: str) -> Consumer:
+        group = self._onlooker(f"{self._prefix}.notify.{target}")
+        group.poll(0)  # serves its logs and errors
+        return group
 
 
-def _checked(answer: ConsumerGroupTopicPartitions) -> list[TopicPartition]:
-    places: list[TopicPartition] = answer.topic_partitions or []
+def _checked(places: list[TopicPartition]) -> list[TopicPartition]:
     for place in places:
         if place.error:
             raise KafkaException(place.error)

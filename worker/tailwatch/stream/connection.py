@@ -6,7 +6,7 @@ from collections import deque
 from typing import Any
 
 from aiokafka.errors import SaslAuthenticationFailed
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tailwatch.config.settings import Settings
@@ -85,6 +85,15 @@ def connect(settings: Settings, timeout_s: float = CONNECT_TIMEOUT_S) -> AdminCl
         else:
             return admin
     raise TailwatchError(explain(errors, settings))
+
+
+def onlooker(settings: Settings, group_id: str) -> Consumer:
+    """For a group's offsets, without joining it or waiting for its open transactions.
+
+    Not the admin client: librdkafka can crash when a coordinator goes away during an admin request.
+    """
+    own = {"group.id": group_id, "isolation.level": "read_uncommitted", "enable.auto.commit": False}
+    return Consumer(confluent_config(settings) | own)
 
 
 def raise_if_refused() -> None:

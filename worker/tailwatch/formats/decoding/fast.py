@@ -38,7 +38,7 @@ class FastDecoder:
         self._spare = np.zeros(_SPARE_BYTES, np.uint8)
         self._table: SeriesTable | None = None
         self._start_over(keys.FEW_KEYS)
-        # Load the walks now, or compile them on a first run, and not in the middle of a stream.
+        # Load or compile the Avro walk now. The JSON one takes as long again, so it waits to be needed.
         nothing = np.empty(0, np.int64)
         self._walk(self._spare, nothing, nothing, np.empty(0, np.bool_), 0)
 
@@ -74,7 +74,7 @@ class FastDecoder:
         rows = keys.Rows(data, starts, lengths, self._spare, int(latest_ms), *columns)
         frames = np.array([int.from_bytes(frame, "little") for frame in self._plain.event_frames], np.int64)
         json_rows = walk_avro(rows, self._keys, self._fingerprint, frames, is_bare)
-        if self._reads_json and (json_rows or not count):
+        if self._reads_json and json_rows:
             walk_json(rows, self._keys)
         return rows
 

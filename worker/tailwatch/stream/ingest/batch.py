@@ -9,7 +9,7 @@ from tailwatch.errors import TailwatchError
 from tailwatch.records import DeadLetter
 
 _MOST_EVENTS = 500_000
-_MOST_BYTES = 64 << 20
+_MOST_BYTES = 36 << 20
 _MOST_DEAD_LETTERS = 20_000
 # Leaves room for base64 within Kafka's default limit of 1 MB.
 _MOST_COPIED_VALUE_BYTES = 600_000

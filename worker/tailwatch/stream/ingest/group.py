@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 
 from tailwatch.columns import Source
 from tailwatch.config.units import parse_time_ms
-from tailwatch.stream.connection import confluent_config
+from tailwatch.stream.connection import onlooker
 from tailwatch.stream.ingest.bookmark import Bookmark
 from tailwatch.stream.ingest.source import SourceState
 from tailwatch.stream.job import Job, now_ms
@@ -36,10 +36,7 @@ class Group:
         self._job = job
         self._admin = admin
         self._consumer = consumer
-        # It never joins, and does not wait for other workers' open transactions. Not the admin client:
-        # librdkafka can crash when a coordinator goes away during an admin request.
-        onlooking = {"group.id": group_id(job.settings.prefix), "isolation.level": "read_uncommitted"}
-        self._onlooker = Consumer(confluent_config(job.settings) | onlooking | {"enable.auto.commit": False})
+        self._onlooker = onlooker(job.settings, group_id(job.settings.prefix))
         self._refreshed_at_ms = 0
         self.partition_counts = {topic: job.partition_counts[topic] for topic in job.settings.topics.inputs}
         self.bookmarks: dict[Source, Bookmark] = {}

@@ -17,6 +17,7 @@ from tailwatch.stream.readers.record_batches import BAD_CRC, COLUMNS, ID_ROW, OL
 BUFFER_BYTES = 3 << 20
 ROWS = 50_000
 MAX_GROWTH = 256
+_BLOCKS_A_FLUSH = 32  # ingest holds this many, and then frees them together
 
 _FAULTS = {
     BAD_CRC: "fails its CRC",
@@ -52,8 +53,8 @@ class Unpacker:
     def __init__(self, check_crcs: bool) -> None:
         self._check_crcs = check_crcs
         self._codecs = Codecs()
-        self._buffers = Pool(BUFFER_BYTES)
-        self._columns = Pool(8 * COLUMNS * ROWS)
+        self._buffers = Pool(BUFFER_BYTES, _BLOCKS_A_FLUSH)
+        self._columns = Pool(8 * COLUMNS * ROWS, _BLOCKS_A_FLUSH)
         # Compile now, and not while the group waits for this member.
         nothing = np.empty(0, np.uint8)
         record_batches.measure(nothing)
