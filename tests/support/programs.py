@@ -17,7 +17,7 @@ def require(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
 
 
 def free_port():

@@ -10,7 +10,7 @@ from tailwatch.digest import Shape
 from tailwatch.windows.block import Block, merge_blocks
 
 _MOST_LAYERS = 32
-_SMALL_BYTES = 2 << 20
+_SMALL_BYTES = 16 << 20
 
 
 class Layer:
@@ -46,10 +46,9 @@ class Pile:
     def add(self, block: Block) -> None:
         layers = self._layers
         layers.append(Layer(layers[-1].number + 1 if layers else 0, block))
-        if sum(layer.nbytes for layer in layers[1:]) > max(layers[0].nbytes, _SMALL_BYTES):
-            self._merge_from(0)
-        elif len(layers) > _MOST_LAYERS:
-            self._merge_from(1 if layers[0].nbytes > _SMALL_BYTES else 0)
+        oldest_bytes, newer_bytes = layers[0].nbytes, sum(layer.nbytes for layer in layers[1:])
+        if len(layers) > _MOST_LAYERS or newer_bytes > max(oldest_bytes, _SMALL_BYTES):
+            self._merge_from(0 if newer_bytes > oldest_bytes else 1)
 
     def merged(self, first: int = 0) -> Block:
         return merge_blocks([layer.block() for layer in self._layers[first:]], self._shape)

@@ -89,7 +89,7 @@ class Partition:
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
         if with_status:
             self._status_at_s = time.monotonic()
-            self.reporter.verdicts = list(self.engine.judge.verdicts())
+            self.reporter.note_verdicts(self.engine.judge.verdicts())
         self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
 

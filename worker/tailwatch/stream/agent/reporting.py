@@ -2,15 +2,22 @@
 
 import logging
 import time
+from collections.abc import Iterable
+from heapq import nsmallest
+
+from cachetools import TTLCache
 
 from tailwatch.engine import Engine, Output
 from tailwatch.metrics import PERCENTILES, PartitionView
 from tailwatch.series import Series
 from tailwatch.slo.judge import Verdict
+from tailwatch.slo.records import STATES
 from tailwatch.stream.job import Job
 
 log = logging.getLogger(__name__)
 
+# A scrape costs about 30 µs a sample, so only the busiest series and the worst verdicts are shown.
+MOST_SHOWN = 500
 _SHOWN_FOR_S = 300.0
 _WARN_EVERY_S = 300.0
 
@@ -19,10 +26,15 @@ class Reporter:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.view = PartitionView()
-        self.verdicts: list[Verdict] = []
-        self._percentiles_ms: dict[Series, list[float]] = {}
-        self._seen_at_s: dict[Series, float] = {}
+        self._verdicts: list[Verdict] = []
+        shown_for_s = max(_SHOWN_FOR_S, 2 * job.settings.window.seconds)
+        self._percentiles_ms: TTLCache[Series, list[float]] = TTLCache(MOST_SHOWN, shown_for_s)
         self._warned_at_s = -_WARN_EVERY_S
+
+    def note_verdicts(self, verdicts: Iterable[Verdict]) -> None:
+        self._verdicts = nsmallest(
+            MOST_SHOWN, verdicts, key=lambda one: (not one.firing, STATES.index(one.state))
+        )
 
     def note_commit(self, output: Output, engine: Engine, state_bytes: int) -> None:
         metrics = self._job.metrics
@@ -36,27 +48,22 @@ class Reporter:
             log.info("Alert %s: %s of %r", alert["state"], alert["objective"], alert["service"])
         self._warn_of_overflow(output)
         self._note_percentiles(output)
+        with self._percentiles_ms.timer:  # holds its clock still, so that nothing expires midway
+            percentiles_ms = dict(self._percentiles_ms)
         self.view = PartitionView(
             complete_until_ms=engine.clock.complete_until_ms,
             open_series=len(engine.admission),
             state_bytes=state_bytes,
-            percentiles_ms=self._percentiles_ms,
-            verdicts=self.verdicts,
+            percentiles_ms=percentiles_ms,
+            verdicts=self._verdicts,
         )
 
     def _note_percentiles(self, output: Output) -> None:
-        now_s = time.monotonic()
-        # Copied, as a scrape may be reading the last one.
-        percentiles_ms = dict(self._percentiles_ms)
         windows = [closed.block for closed in output.closed if closed.kind == "window" and not closed.late]
         for block in windows[-1:]:
-            values_ms = block.digests.quantiles(list(PERCENTILES.values())).tolist()
-            percentiles_ms.update(zip(block.series, values_ms, strict=True))
-            self._seen_at_s.update(dict.fromkeys(block.series, now_s))
-        oldest_s = now_s - max(_SHOWN_FOR_S, 2 * self._job.settings.window.seconds)
-        for series in [series for series, seen_at_s in self._seen_at_s.items() if seen_at_s < oldest_s]:
-            del self._seen_at_s[series], percentiles_ms[series]
-        self._percentiles_ms = percentiles_ms
+            busiest = block.take(block.digests.count.argsort()[-MOST_SHOWN:])
+            values_ms = busiest.digests.quantiles(list(PERCENTILES.values())).tolist()
+            self._percentiles_ms.update(zip(busiest.series, values_ms, strict=True))
 
     def _warn_of_overflow(self, output: Output) -> None:
         if output.overflow_events and time.monotonic() - self._warned_at_s >= _WARN_EVERY_S:
