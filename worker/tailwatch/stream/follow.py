@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
@@ -18,10 +19,23 @@ _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[
 _REQUEST_TIMEOUT_S = 10
 _POLL_S = 0.2
 _BATCH = 1000
+_NO_LEADER = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
 _HOPELESS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_PARTITION,
+)
+_through_a_leader_change = retry(
+    retry=retry_if_exception(
+        lambda error: isinstance(error, KafkaException) and error.args[0].code() in _NO_LEADER
+    ),
+    wait=wait_fixed(0.2),
+    stop=stop_after_delay(_REQUEST_TIMEOUT_S),
+    reraise=True,
 )
 
 
@@ -153,11 +167,16 @@ class Follower:
     ) -> dict[int, int]:
         if not (asked := {TopicPartition(self.topic, number): which for number in self._partitions}):
             return {}
-        try:
+
+        @_through_a_leader_change
+        def ask() -> dict[int, int]:
             answers = self._admin.list_offsets(
                 asked, isolation_level=isolation, request_timeout=_REQUEST_TIMEOUT_S
             )
             return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+        try:
+            return ask()
         except KafkaException as error:
             raise TailwatchError(f"cannot read {self.topic}: {error.args[0].str()}") from None
 

@@ -1,6 +1,7 @@
 """A transactional producer. Ingest and the agent write through this, and through nothing else."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -29,8 +30,8 @@ class Transactions:
     def __init__(self, settings: Settings, transactional_id: str, timeout_ms: int) -> None:
         self.transactional_id = transactional_id
         self._timeout_ms = timeout_ms
+        self._known_topic = settings.topics.partials
         self._config = confluent_config(settings) | {
-            "enable.idempotence": True,
             "compression.type": "lz4",
             "linger.ms": 20,  # a commit does not wait for it
             "retry.backoff.ms": 10,  # back-to-back transactions often have to retry once
@@ -45,10 +46,13 @@ class Transactions:
             self._config
             | {"transactional.id": self.transactional_id, "transaction.timeout.ms": self._timeout_ms}
         )
+        # With no connection yet, librdkafka would look for its coordinator only every half second.
+        with suppress(KafkaException):
+            self._producer.list_topics(self._known_topic, _ATTEMPT_S)
         self._retry(self._producer.init_transactions)
 
     def write_plain(self, records: Iterable[Outgoing]) -> None:
-        """Write outside any transaction, and wait until the broker has it."""
+        """Write outside any transaction, and wait until the broker has it. A retry may repeat a record."""
         producer = Producer(self._config | {"message.timeout.ms": self._timeout_ms})
         outcomes: list[KafkaError | None] = []
         for topic, partition, key, value in records:

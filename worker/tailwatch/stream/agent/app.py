@@ -1,6 +1,6 @@
 """The Faust application's settings."""
 
-from tailwatch.stream.agent.faust_overrides import App
+from tailwatch.stream.agent.faust_overrides import App, Tables
 from tailwatch.stream.connection import aiokafka_config
 from tailwatch.stream.job import Job
 
@@ -17,6 +17,7 @@ def build_app(job: Job) -> App:
     app = App(
         group_id(settings.prefix),
         broker="aiokafka://",  # the addresses are in `consumer_options`
+        TableManager=Tables,
         store="memory://",
         key_serializer="raw",
         value_serializer="raw",

@@ -106,6 +106,15 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
+class Tables(TableManager):
+    logger = _FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust first sleeps a second, for tables that are yet to be declared."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
 class App(faust.App):
     """Give its topics `acks=False`, so that Faust commits no offsets."""
 

@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 # A broker answers when it has this much or has waited this long, so a trickle costs few fetches.
 MIN_FETCH_BYTES = 64 << 10
 MAX_WAIT_MS = 200
-FETCH_BYTES = 3 << 20  # shared among the brokers; a single larger batch still comes whole
-PARTITION_BYTES = 1 << 20
+FETCH_BYTES = 6 << 20  # shared among the brokers; a single larger batch still comes whole
+PARTITION_BYTES = 2 << 20
 REQUEST_TIMEOUT_MS = 15_000
 RETRY_S = 1
 ATTEMPTS_AT_A_BAD_BATCH = 3
