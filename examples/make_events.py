@@ -1,6 +1,6 @@
 """Writes events.csv beside this file: four simulated minutes of three services.
 
-From 10:02 to 10:03, one in seven requests to `checkout` on version v2 takes about four seconds.
+From 10:02 to 10:03, one in three requests to `checkout` on version v2 takes about four seconds.
 """
 
 import csv
@@ -21,7 +21,7 @@ def main():
             host = chance.randint(1, 8)
             version = "v2" if service == "checkout" and host > 6 else "v1"
             latency_ms = MEDIAN_MS[service] * chance.lognormvariate(0, 0.5)
-            if version == "v2" and 120_000 <= elapsed_ms < 180_000 and chance.random() < 1 / 7:
+            if version == "v2" and 120_000 <= elapsed_ms < 180_000 and chance.random() < 1 / 3:
                 latency_ms += chance.uniform(3500, 4500)
             writer.writerow([START_MS + elapsed_ms, service, f"{latency_ms:.1f}", version, f"web-{host}"])
 

@@ -101,7 +101,7 @@ def test_real_workers_run_from_the_rendered_command_variables_and_settings(boots
             (container,) = pod_of(manifests, component)["spec"]["containers"]
             program, command = container["command"]
             assert program == "tailwatch"
-            # Mounts become folders here, and the worker helper moves --http to loopback.
+            # Mounts become folders here, and `Worker` moves --http to loopback.
             flags = [word.replace("/etc/tailwatch", str(tmp_path)) for word in container["args"]]
             env = {one["name"]: one["value"].replace("/tmp", str(tmp_path)) for one in container["env"]}
             env |= secrets[container["envFrom"][0]["secretRef"]["name"]]

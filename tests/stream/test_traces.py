@@ -35,6 +35,11 @@ def assert_as_expected(traces, lines):
     assert [(alert["state"], alert["at"]) for alert in alerts] == [("firing", "2022-08-22T05:28:00Z")]
 
 
+def send(traces, job):
+    where = ("--bootstrap", job.bootstrap, "--input-topic", job.input)
+    assert tailwatch("send", traces / "events.csv.gz", *where).returncode == 0
+
+
 def tail_all(job):
     where = ("--bootstrap", job.bootstrap, "--prefix", job.prefix, "--from-start", "--exit-at-end", "--json")
     return [
@@ -49,12 +54,7 @@ def test_replay_gives_the_exact_answers(traces):
 
 
 def test_one_worker_gives_the_exact_answers(traces, job):
-    assert (
-        tailwatch(
-            "send", traces / "events.csv.gz", "--bootstrap", job.bootstrap, "--input-topic", job.input
-        ).returncode
-        == 0
-    )
+    send(traces, job)
     with Worker(job.directory, *job.flags, *FLAGS, "--idle-timeout", "3s") as worker:
         job.wait_for_total("rollups", EVENTS)
         assert worker.stop() == 0
@@ -62,12 +62,7 @@ def test_one_worker_gives_the_exact_answers(traces, job):
 
 
 def test_two_workers_give_the_exact_answers_when_one_is_killed_midway(traces, job):
-    assert (
-        tailwatch(
-            "send", traces / "events.csv.gz", "--bootstrap", job.bootstrap, "--input-topic", job.input
-        ).returncode
-        == 0
-    )
+    send(traces, job)
     flags = (*job.flags, *FLAGS, "--session-timeout", "6s", "--idle-timeout", "5s")
     first, second = (Worker(job.directory / name, *flags).start() for name in ("first", "second"))
     try:

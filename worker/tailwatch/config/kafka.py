@@ -35,7 +35,7 @@ class KafkaSettings(Section):
     """The password for PLAIN and SCRAM."""
     password_file: Path | None = None
     """A file that holds the password."""
-    token_hook: str | None = Field(None, pattern=r"^[\w.]+:\w+$")
+    token_hook: str | None = Field(default=None, pattern=r"^[\w.]+:\w+$")
     """For OAUTHBEARER: a `module:function` that returns a token and its expiry in epoch seconds."""
     token_extensions: dict[str, str] = Field(default_factory=dict)
     """SASL extensions to send with each token."""

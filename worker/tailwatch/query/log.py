@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
-from tailwatch.stream.connection import confluent_config, connect
-from tailwatch.stream.follow import MissingTopic
+from tailwatch.stream.connection import connect
+from tailwatch.stream.follow import MissingTopic, output_consumer, through_a_leader_change
 
 _TIMEOUT_S = 10
 _BATCH = 1000
@@ -34,20 +34,8 @@ class Log:
     def __init__(self, settings: Settings) -> None:
         connect(settings, _TIMEOUT_S)
         self._partition_counts: dict[str, int] = {}
-        self._consumer = Consumer(
-            confluent_config(settings)
-            | {
-                "group.id": f"{settings.prefix}.query",  # required by the client, and never joined
-                "enable.auto.commit": False,
-                "isolation.level": "read_committed",
-                "auto.offset.reset": "earliest",
-                "enable.partition.eof": True,
-                # The next stretch has to wait for a fetch that the last one left at the broker.
-                "fetch.wait.max.ms": 5,
-                "fetch.queue.backoff.ms": 5,
-                "queued.max.messages.kbytes": 4096,
-            }
-        )
+        # The next stretch has to wait for a fetch that the last one left at the broker.
+        self._consumer = output_consumer(settings, fetch_wait_ms=5, queued_kbytes=4096)
 
     def close(self) -> None:
         self._consumer.close()
@@ -57,18 +45,16 @@ class Log:
             with _reading(topic):
                 found = self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic]
             if not found.partitions:
-                raise MissingTopic(
-                    f"topic {topic} does not exist, or this login may not see it: "
-                    "check --prefix, and that `tailwatch run` has started with it"
-                )
+                raise MissingTopic(topic)
             self._partition_counts[topic] = len(found.partitions)
         return [Partition(topic, number) for number in range(self._partition_counts[topic])]
 
     def extent(self, partition: Partition) -> range:
         """The offsets that are still kept, up to the first open transaction."""
-        self._consumer.poll(0)  # serves an OAuth token request
+        self._consumer.poll(0)  # serves its logs and errors
+        ask = through_a_leader_change(self._consumer.get_watermark_offsets)
         with _reading(partition.topic):
-            return range(*self._consumer.get_watermark_offsets(TopicPartition(*partition), _TIMEOUT_S))
+            return range(*ask(TopicPartition(*partition), _TIMEOUT_S))
 
     def written_since(self, partition: Partition, time_ms: int, extent: range) -> int:
         """An offset before which every record was written earlier than this."""

@@ -29,7 +29,7 @@ _HOPELESS = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_PARTITION,
 )
-_through_a_leader_change = retry(
+through_a_leader_change = retry(
     retry=retry_if_exception(
         lambda error: isinstance(error, KafkaException) and error.args[0].code() in _NO_LEADER
     ),
@@ -40,7 +40,27 @@ _through_a_leader_change = retry(
 
 
 class MissingTopic(TailwatchError):
-    """No worker has created the topic yet."""
+    def __init__(self, topic: str) -> None:
+        super().__init__(
+            f"topic {topic} does not exist, or this login may not see it: "
+            "check --prefix, and that `tailwatch run` has started with it"
+        )
+
+
+def output_consumer(settings: Settings, fetch_wait_ms: int, queued_kbytes: int) -> Consumer:
+    """For committed records of the partitions that it is assigned."""
+    own = {
+        "group.id": f"{settings.prefix}.follower",  # required by the client, and never joined
+        "enable.auto.commit": False,
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+        # Markers and aborted records are never delivered, so only this event tells of passing them.
+        "enable.partition.eof": True,
+        "fetch.wait.max.ms": fetch_wait_ms,
+        "fetch.queue.backoff.ms": 5,
+        "queued.max.messages.kbytes": queued_kbytes,
+    }
+    return Consumer(confluent_config(settings) | own)
 
 
 class Fetched(NamedTuple):
@@ -72,20 +92,7 @@ class Follower:
         self._partitions = [number for number in known if partitions is None or number in partitions]
         self.positions = self._first_offsets(start)  # partition -> the next offset to read
         self.mark_end()
-        self._consumer = Consumer(
-            confluent_config(settings)
-            | {
-                "group.id": f"{settings.prefix}.follower",  # required by the client, and never joined
-                "enable.auto.commit": False,
-                "isolation.level": "read_committed",
-                "auto.offset.reset": "earliest",
-                # Markers and aborted records are never delivered, so only this event tells of passing them.
-                "enable.partition.eof": True,
-                "fetch.wait.max.ms": 100,
-                "fetch.queue.backoff.ms": 10,
-                "queued.max.messages.kbytes": 16_384,
-            }
-        )
+        self._consumer = output_consumer(settings, fetch_wait_ms=100, queued_kbytes=16_384)
         self._consumer.assign([TopicPartition(topic, *place) for place in self.positions.items()])
 
     def __enter__(self) -> Self:
@@ -168,7 +175,7 @@ class Follower:
         if not (asked := {TopicPartition(self.topic, number): which for number in self._partitions}):
             return {}
 
-        @_through_a_leader_change
+        @through_a_leader_change
         def ask() -> dict[int, int]:
             answers = self._admin.list_offsets(
                 asked, isolation_level=isolation, request_timeout=_REQUEST_TIMEOUT_S
@@ -188,8 +195,5 @@ def _partitions_of(admin: AdminClient, topic: str) -> list[int]:
     except KafkaException as error:
         raise TailwatchError(f"cannot read {topic}: {error.args[0].str()}") from None
     if found is None or not found.partitions:
-        raise MissingTopic(
-            f"topic {topic} does not exist, or this login may not see it: "
-            "check --prefix, and that `tailwatch run` has started with it"
-        )
+        raise MissingTopic(topic)
     return sorted(found.partitions)

@@ -135,9 +135,20 @@ class Agent:
             if self._claims is None or self._app.recovery_is_outdated():
                 return  # another rebalance has overtaken this recovery
             partitions = [Partition(self._job, claim, self._table.entries) for claim in self._claims]
+            for partition in partitions:
+                await self._require_state(partition)
             self._partitions = {partition.number: partition for partition in partitions}
             self._claims, self.pulse.ready = None, True
         log.info("Agent recovered partitions %s", sorted(self._partitions))
+
+    async def _require_state(self, partition: Partition) -> None:
+        """An empty changelog under a group that has made progress would repeat every output."""
+        where = TopicPartition(*self._tp(partition))
+        if not partition.next_offset and await self._app.on_consumer(lambda group: group.committed(where)):
+            raise TailwatchError(
+                f"the changelog has no state for partition {partition.number}, though its partials have been "
+                "read before; it was deleted or created anew, so start a new --prefix"
+            )
 
     async def _apply(self, message: Message) -> None:
         async with self._lock:
