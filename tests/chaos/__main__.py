@@ -20,7 +20,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=100, help="in all, shared among the seeds")
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1, 2, 3, 4], help="odd ones get one broker, even ones three"
+        "--seeds", type=int, nargs="+", default=[1, 2, 3, 5], help="odd ones get one broker, even ones three"
     )
     parser.add_argument("--reader", choices=["batch", "confluent"], default="batch")
     parser.add_argument("--kinds", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="KIND")

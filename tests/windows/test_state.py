@@ -64,6 +64,17 @@ def test_many_series_fit_kafkas_record_limit_and_a_commit_writes_only_what_is_ne
     assert sum(record["count"] for record in job.records["rollup"]) == 3 * 3000 * 25 + 1
 
 
+def test_what_came_between_two_commits_takes_one_key_for_its_window():
+    source, job = Pipeline(), Pipeline()
+    for _ in range(5):
+        source.flush([event(1), event(2, service="cart")])
+    job.apply(source.partials)
+    assert sum(b"/window/" in key for key in job.changes) == 1
+    job.restart()
+    job.wait(15)
+    assert job.seen() == [(0, 5, False)] * 2
+
+
 def test_series_past_the_limit_fold_into_an_overflow_series_until_the_hour_closes():
     job = Pipeline(group_by="user", max_series=3)
     job.flush([event(1, user=str(n)) for n in range(10)])

@@ -61,6 +61,21 @@ def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
         return blocks[0]
     first_offsets = np.full(len(row_of), np.iinfo(np.int64).max)
     np.minimum.at(first_offsets, np.concatenate(targets), np.concatenate([b.first_offsets for b in blocks]))
+    digests = Digests.merge([block.digests for block in blocks], targets, len(row_of), shape)
+    return Block(list(row_of), digests, first_offsets, _gather_evidence(blocks))
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """The rows side by side, unmerged."""
+    return Block(
+        [one for block in blocks for one in block.series],
+        Digests.concatenate([block.digests for block in blocks]),
+        np.concatenate([block.first_offsets for block in blocks]),
+        _gather_evidence(blocks),
+    )
+
+
+def _gather_evidence(blocks: Sequence[Block]) -> Evidence:
     evidence: dict[Series, list[bytes]] = {}
     for block in blocks:
         for one, parts in block.evidence.items():
@@ -68,5 +83,4 @@ def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
     for gathered in evidence.values():
         if len(gathered) > _MOST_EVIDENCE_PARTS:
             gathered[:] = [merge_evidence(gathered)]
-    digests = Digests.merge([block.digests for block in blocks], targets, len(row_of), shape)
-    return Block(list(row_of), digests, first_offsets, evidence)
+    return evidence

@@ -5,9 +5,10 @@ writes what is new, not the whole hour again, and a value passes through few mer
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from tailwatch.digest import Shape
-from tailwatch.windows.block import Block, merge_blocks
+from tailwatch.windows.block import Block, join_blocks, merge_blocks
 
 _MOST_LAYERS = 32
 _SMALL_BYTES = 16 << 20
@@ -21,6 +22,10 @@ class Layer:
         self.series = block.series
         self.nbytes = block.digests.nbytes
         self._content: Block | bytes = data or block
+
+    @property
+    def stored(self) -> bool:
+        return isinstance(self._content, bytes)
 
     def block(self) -> Block:
         return Block.from_bytes(self._content) if isinstance(self._content, bytes) else self._content
@@ -49,6 +54,15 @@ class Pile:
         oldest_bytes, newer_bytes = layers[0].nbytes, sum(layer.nbytes for layer in layers[1:])
         if len(layers) > _MOST_LAYERS or newer_bytes > max(oldest_bytes, _SMALL_BYTES):
             self._merge_from(0 if newer_bytes > oldest_bytes else 1)
+
+    def snapshot(self) -> dict[int, bytes]:
+        """By number. What is new becomes one layer, as recovery pays for every key."""
+        fresh = list(takewhile(lambda layer: not layer.stored, reversed(self._layers)))[::-1]
+        if len(fresh) > 1:
+            self._layers[-len(fresh) :] = [
+                Layer(fresh[-1].number, join_blocks([one.block() for one in fresh]))
+            ]
+        return {layer.number: layer.to_bytes() for layer in self._layers}
 
     def merged(self, first: int = 0) -> Block:
         return merge_blocks([layer.block() for layer in self._layers[first:]], self._shape)

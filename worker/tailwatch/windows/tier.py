@@ -71,7 +71,9 @@ class Tier:
         state = {"closed_until_ms": self.closed_until_ms, "late_since_ms": self._late_since_ms}
         blobs: dict[str, bytes] = {self._kind: stored.store("tier", state)}
         for start_ms, pile in self._piles.items():
-            blobs.update((f"{self._kind}/{start_ms}/{layer.number}", layer.to_bytes()) for layer in pile)
+            blobs.update(
+                (f"{self._kind}/{start_ms}/{number}", data) for number, data in pile.snapshot().items()
+            )
         return blobs
 
     def _remove(self, starts: list[int], late: bool) -> list[Closed]:
