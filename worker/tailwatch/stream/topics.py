@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
-from tenacity import RetryError, retry, retry_if_result, stop_after_delay, wait_fixed
+from tenacity import RetryError, retry, retry_if_exception_type, retry_if_result, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 
 DEFAULT_PARTITIONS = 4
 _TIMEOUT_S = 20
+_ATTEMPT_S = 3
 _DAY_MS = 86_400_000
 # Every rebalance re-reads the changelog, so it is compacted eagerly.
 _COMPACTED = {
@@ -87,9 +88,11 @@ def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
         for name in (names.partials, names.changelog, names.alerts)
         if counts.get(name, partitions) != partitions
     ]
-    for topic in wanted_topics(settings, partitions):
+    existing = [topic for topic in wanted_topics(settings, partitions) if topic.name in counts]
+    policies = _cleanup_policies(admin, [topic.name for topic in existing]) if existing else {}
+    for topic in existing:
         wanted = topic.config["cleanup.policy"]
-        if topic.name in counts and (policy := _cleanup_policy(admin, topic.name)) not in (wanted, None):
+        if (policy := policies.get(topic.name, wanted)) != wanted:
             problems.append(
                 f"topic {topic.name} has cleanup.policy={policy}, which loses data; set it to {wanted}"
             )
@@ -102,15 +105,27 @@ def _agent_partitions(settings: Settings, counts: dict[str, int]) -> int:
     return settings.partitions or next(existing, DEFAULT_PARTITIONS)
 
 
-def _cleanup_policy(admin: AdminClient, topic: str) -> str | None:
-    """None if this login may not read the topic's settings, or a broker has yet to hear of it."""
-    (answer,) = admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
-    try:
-        return str(answer.result()["cleanup.policy"].value)
-    except KafkaException as error:
-        if error.args[0].code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART):
-            return None
-        raise
+# Left alone, an unanswered admin request would hold up the start for a minute.
+@retry(
+    retry=retry_if_exception_type(KafkaException),
+    stop=stop_after_delay(_TIMEOUT_S),
+    wait=wait_fixed(0.1),
+    reraise=True,
+)
+def _cleanup_policies(admin: AdminClient, topics: list[str]) -> dict[str, str]:
+    """Leaves out a topic whose settings this login may not read, or that a broker has yet to hear of."""
+    resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
+    policies = {}
+    for resource, answer in admin.describe_configs(resources, request_timeout=_ATTEMPT_S).items():
+        try:
+            policies[resource.name] = str(answer.result()["cleanup.policy"].value)
+        except KafkaException as error:
+            if error.args[0].code() not in (
+                KafkaError.TOPIC_AUTHORIZATION_FAILED,
+                KafkaError.UNKNOWN_TOPIC_OR_PART,
+            ):
+                raise
+    return policies
 
 
 def _create(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None:
