@@ -170,7 +170,8 @@ class Agent:
             except KafkaException as error:
                 self._release()
                 raise TailwatchError(
-                    f"a commit failed: {error.args[0].str()}; nothing is lost; restart to go on"
+                    f"a commit failed, as when another worker took the partition ({error.args[0].str()});"
+                    " nothing is lost; restart to go on"
                 ) from None
             for changes in committed:
                 self._table.apply(changes)
