@@ -5,18 +5,16 @@ from confluent_kafka import TopicPartition
 
 from tests.support.job import avro_event, metric, total
 from tests.support.outputs import read_committed
+from tests.support.pipeline import digest_blobs
 from tests.support.programs import wait_for
 
 HOLD_OPEN = ("--idle-timeout", "1h")
 
 
-def live_keys(job):
-    latest = {m.key(): m.value() for m in read_committed(job.bootstrap, f"{job.prefix}.changelog")}
-    return [key for key, value in latest.items() if value is not None]
-
-
 def holds_digests(job):
-    return any(b"/window/" in key or b"/rollup/" in key for key in live_keys(job))
+    return digest_blobs(
+        {m.key(): m.value() for m in read_committed(job.bootstrap, f"{job.prefix}.changelog")}
+    )
 
 
 def test_state_survives_kill_9_and_compaction_and_is_deleted_once_emitted(job):

@@ -4,6 +4,7 @@ import statistics
 
 import numpy as np
 
+from tailwatch import stored
 from tailwatch.columns import Event, Events, Uploads
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests, TDigest
@@ -39,6 +40,13 @@ def upload(second, values, identity, service="shop"):
     digests, _ = Digests.from_row_bytes([TDigest(values).to_bytes()])
     start_ms = np.array([T0_MS + second * 1000])
     return Uploads(start_ms, start_ms + 1000, [Series(service)], digests, [identity])
+
+
+def digest_blobs(entries):
+    """The names of the windows and roll-ups in these changelog entries."""
+    slots = (value for key, value in entries.items() if value and key[-1:].isdigit())
+    names = (stored.load("slot", value)["name"] for value in slots)
+    return [name for name in names if name.startswith(("window/", "rollup/"))]
 
 
 class Pipeline:

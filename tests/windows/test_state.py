@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tailwatch.errors import TailwatchError
 from tailwatch.series import OVERFLOW
-from tailwatch.stream.agent.checkpoint import CHUNK_BYTES, Checkpoint
+from tailwatch.stream.agent.checkpoint import PART_BYTES, Checkpoint
 from tailwatch.windows import admission, repeats
 from tailwatch.windows.partial import Partial
-from tests.support.pipeline import T0_MS, Pipeline, event, upload
+from tests.support.pipeline import T0_MS, Pipeline, digest_blobs, event, upload
 from tests.support.programs import REPOSITORY
 
 EVENTS = st.lists(
@@ -41,7 +41,7 @@ def test_every_event_is_in_exactly_one_digest_and_one_rollup(steps):
         assert counted == Counter((one.service, one.timestamp // length_ms * length_ms) for one in sent)
         assert slow == sum(one.latency_ms > 500 for one in sent)
         assert len({record["id"] for record in records}) == len(records)
-    assert not [key for key in job.changelog if b"/window/" in key or b"/rollup/" in key]
+    assert not digest_blobs(job.changelog)
 
 
 def wide_flush(random, second, series=3000, each=25):
@@ -53,8 +53,8 @@ def test_many_series_fit_kafkas_record_limit_and_a_commit_writes_only_what_is_ne
     job, random = Pipeline(group_by="pod", grace="0s"), np.random.default_rng(1)
     for second in (0, 10, 20):
         job.flush(wide_flush(random, second))
-    assert sum(map(len, job.changelog.values())) > 3 * CHUNK_BYTES
-    assert max(map(len, job.changelog.values())) <= CHUNK_BYTES
+    assert sum(map(len, job.changelog.values())) > 3 * PART_BYTES
+    assert max(map(len, job.changelog.values())) <= 512 << 10
     assert len(job.partials) > 6
     assert max(map(len, job.partials)) < 900_000
     job.flush([event(1, pod="7")])
@@ -69,7 +69,7 @@ def test_what_came_between_two_commits_takes_one_key_for_its_window():
     for _ in range(5):
         source.flush([event(1), event(2, service="cart")])
     job.apply(source.partials)
-    assert sum(b"/window/" in key for key in job.changes) == 1
+    assert len(digest_blobs(job.changes)) == 1
     job.restart()
     job.wait(15)
     assert job.seen() == [(0, 5, False)] * 2
@@ -133,6 +133,17 @@ def test_a_hole_in_recovery_is_noticed_whichever_entry_it_is():
     for lost in job.changelog:
         with pytest.raises(TailwatchError, match="has a hole"):
             Checkpoint(0, job.layout, {key: value for key, value in job.changelog.items() if key != lost})
+
+
+def test_keys_are_used_again_and_those_that_a_stale_replica_brings_back_are_ignored():
+    job, ever_written = Pipeline(threshold="1s", lookback="10s"), {}
+    for second in range(0, 1000, 5):
+        job.flush([event(second)] * 60)
+        ever_written |= job.changelog
+    job.wait(10)
+    assert len(job.changelog) < len(ever_written) < 80
+    with_tombstones_lost = Checkpoint(0, job.layout, ever_written | job.changelog)
+    assert with_tombstones_lost.blobs == job.engine.snapshot()
 
 
 def test_an_unknown_internal_version_stops_the_worker():

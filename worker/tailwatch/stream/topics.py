@@ -19,8 +19,6 @@ _COMPACTED = {
     "segment.bytes": str(16 << 20),
     "segment.ms": "60000",
     "min.cleanable.dirty.ratio": "0.1",
-    # Recovery reads tombstones too. One that outlasts them fails its checksum, and starts again.
-    "delete.retention.ms": "60000",
 }
 
 
