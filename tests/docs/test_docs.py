@@ -25,7 +25,7 @@ def blocks(language):
             yield pytest.param(text, id=f"{page.stem}-{number}")
 
 
-@pytest.mark.parametrize("script", blocks("sh"))
+@pytest.mark.parametrize("script", list(blocks("sh")))
 def test_commands_that_need_no_broker_run(script, tmp_path):
     (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
