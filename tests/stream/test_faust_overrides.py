@@ -13,8 +13,9 @@ from tailwatch.formats.outputs import OutputWriter
 from tailwatch.metrics import Metrics
 from tailwatch.stream.agent.faust_overrides import follows_of
 from tailwatch.stream.agent.loop import Agent
-from tailwatch.stream.job import Job, now_ms
+from tailwatch.stream.job import Job
 from tailwatch.stream.topics import ensure_topics
+from tailwatch.wall_clock import now_ms
 from tailwatch.windows.fold import Folder
 from tailwatch.windows.partial import Partial, Progress, Report
 from tests.support.job import total

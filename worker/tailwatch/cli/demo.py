@@ -3,7 +3,6 @@
 import math
 import signal
 import threading
-import time
 from contextlib import closing
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from tailwatch.cli.terminal import err
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import parse_span
 from tailwatch.errors import TailwatchError
+from tailwatch.wall_clock import now_ms
 
 
 @with_settings("http", "bootstrap", "input_topic")
@@ -28,7 +28,7 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Watch the real worker catch a bad deploy in a simulated fleet. Needs no Kafka."""
-    began_ms = time.time_ns() // 1_000_000
+    began_ms = now_ms()
     try:
         duration_ms = parse_span(duration or "60s").ms
     except ValueError as error:

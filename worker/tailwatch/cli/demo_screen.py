@@ -15,7 +15,7 @@ from tailwatch.cli.terminal import err, out
 from tailwatch.config.units import format_time
 from tailwatch.demo.fleet import BAD_SERVICE, SERVICES
 from tailwatch.demo.screen import Kind, Record
-from tailwatch.demo.traffic import now_ms
+from tailwatch.wall_clock import now_ms
 
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_WINDOWS = 20

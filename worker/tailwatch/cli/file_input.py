@@ -14,6 +14,7 @@ from tailwatch.columns import Events
 from tailwatch.config.inputs import FILTER_SETTINGS, MAPPING_SETTINGS
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
+from tailwatch.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from tailwatch.formats.files import FileBatch
@@ -68,7 +69,7 @@ def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
     from tailwatch.formats.files import read_file
 
     bad_count, any_good, first_fault = 0, False, ""
-    for batch in read_file(path, settings, int(time.time() * 1000) + settings.max_future.ms):
+    for batch in read_file(path, settings, now_ms() + settings.max_future.ms):
         any_good = any_good or bool(len(batch.events) or batch.excluded)
         if batch.rejects and not any_good:
             bad_count += len(batch.rejects)

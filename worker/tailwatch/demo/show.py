@@ -8,9 +8,10 @@ from tailwatch.config.settings import Settings
 from tailwatch.demo.embedded import EmbeddedWorker, embedded_broker
 from tailwatch.demo.fleet import HOSTS, SERVICES
 from tailwatch.demo.screen import Kind, Screen
-from tailwatch.demo.traffic import TICK_S, Story, Traffic, now_ms
+from tailwatch.demo.traffic import TICK_S, Story, Traffic
 from tailwatch.formats.outputs import OutputReader
 from tailwatch.stream.follow import Follower
+from tailwatch.wall_clock import now_ms
 
 THRESHOLD_MS = 1000
 _WINDOW_MS = 2000

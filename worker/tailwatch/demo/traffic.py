@@ -1,6 +1,5 @@
 """Sends the fleet's requests to the input topic as they happen."""
 
-import time
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from tailwatch.errors import TailwatchError
 from tailwatch.formats.avro_datums import encode_event
 from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.stream.connection import confluent_config
+from tailwatch.wall_clock import now_ms
 
 TICK_S = 0.15
 _LONGEST_TICK_MS = 5000  # A laptop that has slept does not make up for it.
@@ -19,10 +19,6 @@ _DEPLOY = (
     f"Deploying {BAD_SERVICE} {BAD_VERSION} to {len(BAD_HOSTS)} hosts, from {host_name(BAD_HOSTS[0])} up"
 )
 _ROLLBACK = f"Rolling {BAD_SERVICE} back to {GOOD_VERSION}"
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Story(NamedTuple):

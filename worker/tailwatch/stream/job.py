@@ -1,7 +1,6 @@
 """What the roles of one worker share."""
 
 import threading
-import time
 from dataclasses import dataclass
 
 from tailwatch.config.settings import Settings
@@ -10,10 +9,6 @@ from tailwatch.metrics import Metrics
 from tailwatch.stream.routing import partition_of
 from tailwatch.stream.transactions import Outgoing
 from tailwatch.windows.partial import layout_of
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 @dataclass(frozen=True)

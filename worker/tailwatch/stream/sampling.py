@@ -18,6 +18,7 @@ from tailwatch.stream.connection import confluent_config
 from tailwatch.stream.inspection import Finding
 from tailwatch.stream.readers.confluent import to_records
 from tailwatch.stream.topics import partition_counts
+from tailwatch.wall_clock import now_ms
 
 _SAMPLED_OFFSETS = 1000
 _MOST_BYTES = 16 << 20
@@ -30,7 +31,7 @@ _OLDEST_PLAUSIBLE_MS = parse_time_ms("2000-01-01")
 def inspect_input(admin: AdminClient, settings: Settings, decoder: Decoder) -> Iterator[Finding]:
     try:
         batches = _read_newest(admin, settings)
-        parts = [decoder.decode(records, int(time.time() * 1000)) for records in batches]
+        parts = [decoder.decode(records, now_ms()) for records in batches]
     except TailwatchError as error:
         yield Finding("error", "input", str(error))
         return

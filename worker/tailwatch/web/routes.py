@@ -16,6 +16,7 @@ from tailwatch.errors import TailwatchError
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import TooLarge
 from tailwatch.query.question import BadQuestion, Question
+from tailwatch.wall_clock import now_ms
 from tailwatch.web.reading import Outputs, Reading
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -93,7 +94,7 @@ def _question(request: web.Request) -> Question:
         given.get("service", ""),
         given.get("from", "1h"),
         given.get("to", "now"),
-        time.time_ns() // 1_000_000,
+        now_ms(),
         *(given.getall(name, []) for name in ("label", "quantile", "over")),
     )
 

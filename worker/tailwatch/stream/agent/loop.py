@@ -19,7 +19,8 @@ from tailwatch.stream.agent.checkpoint import partition_of_key
 from tailwatch.stream.agent.claim import Claim
 from tailwatch.stream.agent.faust_overrides import Table, follows_of
 from tailwatch.stream.agent.partition import Partition
-from tailwatch.stream.job import Job, now_ms
+from tailwatch.stream.job import Job
+from tailwatch.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from tailwatch.notify.notifier import Notifier

@@ -17,7 +17,8 @@ from tailwatch.config.units import parse_time_ms
 from tailwatch.stream.connection import onlooker
 from tailwatch.stream.ingest.bookmark import Bookmark
 from tailwatch.stream.ingest.source import SourceState
-from tailwatch.stream.job import Job, now_ms
+from tailwatch.stream.job import Job
+from tailwatch.wall_clock import now_ms
 from tailwatch.windows.partial import require_layout
 
 _TIMEOUT_S = 20

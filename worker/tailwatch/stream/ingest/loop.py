@@ -18,8 +18,9 @@ from tailwatch.stream.ingest.batch import Batch
 from tailwatch.stream.ingest.flush import Flusher
 from tailwatch.stream.ingest.group import Group, group_id
 from tailwatch.stream.ingest.source import SourceState
-from tailwatch.stream.job import Job, now_ms
+from tailwatch.stream.job import Job
 from tailwatch.stream.readers import consumer_config, open_reader
+from tailwatch.wall_clock import now_ms
 from tailwatch.windows.partial import Progress, Report
 
 log = logging.getLogger(__name__)
