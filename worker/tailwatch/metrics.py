@@ -1,6 +1,5 @@
 """Every metric of the pipeline. The names are public."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from prometheus_client.registry import Collector
 from tailwatch.columns import Source
 from tailwatch.series import Series
 from tailwatch.slo.judge import Verdict
+from tailwatch.wall_clock import now_ms
 
 PERCENTILES = {"50": 0.5, "99": 0.99, "99.9": 0.999}
 _COMMIT_BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -99,7 +99,7 @@ class Metrics(Collector):
             series.add_metric([str(partition)], view.open_series)
             state.add_metric([str(partition)], view.state_bytes)
             if view.complete_until_ms:
-                age.add_metric([str(partition)], time.time() - view.complete_until_ms / 1000)
+                age.add_metric([str(partition)], (now_ms() - view.complete_until_ms) / 1000)
         yield from (lag, age, series, state)
 
     def _series_gauges(self) -> Iterator[GaugeMetricFamily]:

@@ -1,6 +1,5 @@
 """`tailwatch query`."""
 
-import time
 from contextlib import closing, nullcontext
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from tailwatch.query.answer import answer
 from tailwatch.query.archive import Archive
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
+from tailwatch.wall_clock import now_ms
 
 
 @with_settings("bootstrap", "prefix")
@@ -33,8 +33,7 @@ def query(
     as_json: JsonFlag = False,
 ) -> None:
     """Merge a service's digests over a time range into one answer."""
-    now_ms = time.time_ns() // 1_000_000
-    question = Question.parse(service, start, end, now_ms, label or (), quantile or (), over or ())
+    question = Question.parse(service, start, end, now_ms(), label or (), quantile or (), over or ())
     progress = err.status("Reading the output topics") if err.is_terminal else nullcontext()
     with progress, closing(Log(settings)) as log:
         document = answer(Archive(settings, log), question)

@@ -108,6 +108,10 @@ class Settings(Section):
         prefix = self.prefix
         return Topics.named(prefix, (self.input_topic,), f"{prefix}.digests", f"{prefix}.rollups")
 
+    def group_id(self, member: str) -> str:
+        """The consumer group of a role or another reader. A role's transactional ids start with it too."""
+        return f"{self.prefix}.{member}"
+
     @property
     def shape(self) -> Shape:
         return Shape(self.digest_scale, self.digest_compression, self.digest_cells)

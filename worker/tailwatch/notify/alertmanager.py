@@ -8,12 +8,13 @@ from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
+from tailwatch import wall_clock
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import format_time
 from tailwatch.notify.metrics import Metrics
 from tailwatch.notify.outbox import Entry, Outbox
 from tailwatch.notify.positions import Positions
-from tailwatch.notify.target import Target, wall_ms
+from tailwatch.notify.target import Target
 from tailwatch.slo.records import AlertRecord, Kind
 from tailwatch.slo.wording import details, series_name, summary
 
@@ -60,7 +61,7 @@ class Alertmanager(Target):
         self.moved_ms: dict[int, int] = {}  # when each partition last moved; empty if there is no heartbeat
 
     def _deliver(self) -> bool:
-        now_ms = wall_ms()
+        now_ms = wall_clock.now_ms()
         with self.lock:
             loaded = {number: outbox for number, outbox in self.outboxes.items() if outbox.loaded}
             taken = {outbox: list(outbox.due(now_ms)) for outbox in loaded.values()}
@@ -130,7 +131,7 @@ class Alertmanager(Target):
         return labels
 
     def _postable(self, page: _Page) -> dict[str, Any]:
-        ends_ms = page.ends_ms or wall_ms() + LIFETIME_MS
+        ends_ms = page.ends_ms or wall_clock.now_ms() + LIFETIME_MS
         return {
             "labels": page.labels,
             "annotations": page.annotations,

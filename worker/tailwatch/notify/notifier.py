@@ -15,10 +15,11 @@ from tailwatch.notify.alertmanager import Alertmanager
 from tailwatch.notify.metrics import Metrics
 from tailwatch.notify.outbox import Entry, Outbox
 from tailwatch.notify.positions import Positions
-from tailwatch.notify.target import Target, wall_ms
+from tailwatch.notify.target import Target
 from tailwatch.notify.webhook import Webhook
 from tailwatch.slo.records import AlertRecord
 from tailwatch.stream.follow import Fetched, Follower
+from tailwatch.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Notifier:
             self._latest_verdict_ms[partition] = latest_verdict_ms
             (self._caught_up.add if caught_up else self._caught_up.discard)(partition)
         for replica in self._replicas if self._settings.notify.heartbeat else ():
-            replica.moved_ms[partition] = wall_ms()
+            replica.moved_ms[partition] = now_ms()
 
     def _run(self) -> None:
         def pause(seconds: float) -> None:
@@ -158,7 +159,7 @@ class Notifier:
             for target in self._targets:
                 with target.lock:
                     target.outboxes[fetched.partition].add(
-                        Entry(fetched.offset, record, fetched.timestamp_ms, wall_ms())
+                        Entry(fetched.offset, record, fetched.timestamp_ms, now_ms())
                     )
         self._next[fetched.partition] = fetched.offset + 1
 

@@ -15,7 +15,7 @@ class Positions:
     """Every call blocks, and raises KafkaException."""
 
     def __init__(self, settings: Settings) -> None:
-        self._prefix, self._topic = settings.prefix, settings.topics.alerts
+        self._settings, self._topic = settings, settings.topics.alerts
         self._onlooker = cache(partial(onlooker, settings))
 
     def load(self, target: str, partitions: Iterable[int]) -> dict[int, int]:
@@ -30,7 +30,7 @@ class Positions:
         _checked(self._group(target).commit(offsets=places, asynchronous=False))
 
     def _group(self, target: str) -> Consumer:
-        group = self._onlooker(f"{self._prefix}.notify.{target}")
+        group = self._onlooker(self._settings.group_id(f"notify.{target}"))
         group.poll(0)  # serves its logs and errors
         return group
 

@@ -32,10 +32,6 @@ class DeliveryFailed(Exception):
     """Its text is safe to log, unlike that of the HTTP client's errors, which quote the URL."""
 
 
-def wall_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
 class Target(ABC):
     """`lock` guards `outboxes`, and is never held over I/O."""
 

@@ -1,8 +1,9 @@
 """One POST for each alert record: in order within a partition, and at least once."""
 
-from tailwatch.notify.target import Target, wall_ms
+from tailwatch.notify.target import Target
 from tailwatch.slo.records import alert_json
 from tailwatch.slo.wording import series_name, summary
+from tailwatch.wall_clock import now_ms
 
 
 class Webhook(Target):
@@ -11,7 +12,7 @@ class Webhook(Target):
             heads = [
                 (outbox, entry)
                 for outbox in self.outboxes.values()
-                if (entry := next(outbox.due(wall_ms()), None))
+                if (entry := next(outbox.due(now_ms()), None))
             ]
         if not heads:
             return False

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.stream.connection import connect
-from tailwatch.stream.follow import MissingTopic, output_consumer, through_a_leader_change
+from tailwatch.stream.follow import MissingTopic, committed_reader, through_a_leader_change
 
 _TIMEOUT_S = 10
 _BATCH = 1000
@@ -35,7 +35,7 @@ class Log:
         connect(settings, _TIMEOUT_S)
         self._partition_counts: dict[str, int] = {}
         # The next stretch has to wait for a fetch that the last one left at the broker.
-        self._consumer = output_consumer(settings, fetch_wait_ms=5, queued_kbytes=4096)
+        self._consumer = committed_reader(settings, fetch_wait_ms=5, queued_kbytes=4096)
 
     def close(self) -> None:
         self._consumer.close()

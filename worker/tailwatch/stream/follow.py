@@ -47,10 +47,10 @@ class MissingTopic(TailwatchError):
         )
 
 
-def output_consumer(settings: Settings, fetch_wait_ms: int, queued_kbytes: int) -> Consumer:
+def committed_reader(settings: Settings, fetch_wait_ms: int, queued_kbytes: int) -> Consumer:
     """For committed records of the partitions that it is assigned."""
     own = {
-        "group.id": f"{settings.prefix}.follower",  # required by the client, and never joined
+        "group.id": settings.group_id("follower"),  # required by the client, and never joined
         "enable.auto.commit": False,
         "isolation.level": "read_committed",
         "auto.offset.reset": "earliest",
@@ -92,7 +92,7 @@ class Follower:
         self._partitions = [number for number in known if partitions is None or number in partitions]
         self.positions = self._first_offsets(start)  # partition -> the next offset to read
         self.mark_end()
-        self._consumer = output_consumer(settings, fetch_wait_ms=100, queued_kbytes=16_384)
+        self._consumer = committed_reader(settings, fetch_wait_ms=100, queued_kbytes=16_384)
         self._consumer.assign([TopicPartition(topic, *place) for place in self.positions.items()])
 
     def __enter__(self) -> Self:

@@ -15,7 +15,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.stream.connection import aiokafka_config
 from tailwatch.stream.ingest.bookmark import Bookmark
-from tailwatch.stream.topics import DEFAULT_PARTITIONS, Topic, partition_counts, topic_problems, wanted_topics
+from tailwatch.stream.topics import Topic, agent_partitions, partition_counts, topic_problems, wanted_topics
 from tailwatch.windows.partial import layout_of, require_layout
 
 _TIMEOUT_S = 10
@@ -55,10 +55,6 @@ def _roles(settings: Settings) -> tuple[str, ...]:
     return ("ingest", "agent") if settings.role == "all" else (settings.role,)
 
 
-def _agent_partitions(settings: Settings, counts: dict[str, int]) -> int:
-    return counts.get(settings.topics.partials, settings.partitions or DEFAULT_PARTITIONS)
-
-
 def _needed_operations(settings: Settings) -> dict[str, set[str]]:
     """For each topic. Any role makes sure that all of them exist, so it must at least see them."""
     names = settings.topics
@@ -80,7 +76,7 @@ def _needed_operations(settings: Settings) -> dict[str, set[str]]:
 
 def _inspect_topics(admin: AdminClient, settings: Settings) -> Iterator[Finding]:
     counts = partition_counts(admin)
-    partitions = _agent_partitions(settings, counts)
+    partitions = agent_partitions(settings, counts)
     wanted = {topic.name: topic for topic in wanted_topics(settings, partitions)}
     for name, needed in _needed_operations(settings).items():
         if name in counts:
@@ -127,7 +123,7 @@ async def _inspect_coordinators(admin: AdminClient, settings: Settings) -> list[
     try:
         await client.bootstrap()
         for role in _roles(settings):
-            name = f"{settings.prefix}.{role}"
+            name = settings.group_id(role)
             if await _may_see(client, CoordinationType.GROUP, name):
                 findings += [_inspect_group(admin, name), *_inspect_layout(admin, settings, name)]
             else:
@@ -179,7 +175,7 @@ def _inspect_layout(admin: AdminClient, settings: Settings, name: str) -> Iterat
     answers = admin.list_consumer_group_offsets(
         [ConsumerGroupTopicPartitions(name)], request_timeout=_TIMEOUT_S
     )
-    layout = layout_of(settings, _agent_partitions(settings, partition_counts(admin)))
+    layout = layout_of(settings, agent_partitions(settings, partition_counts(admin)))
     try:
         for bookmark in filter(None, map(Bookmark.of, answers[name].result().topic_partitions)):
             require_layout(bookmark.layout, layout)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, Message, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tailwatch.columns import Decoded, Records, Source
@@ -14,7 +14,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.config.units import format_time, parse_time_ms
 from tailwatch.errors import TailwatchError
 from tailwatch.formats.decoding import Decoder
-from tailwatch.stream.connection import confluent_config
+from tailwatch.stream.follow import committed_reader
 from tailwatch.stream.inspection import Finding
 from tailwatch.stream.readers.confluent import to_records
 from tailwatch.stream.topics import partition_counts
@@ -95,16 +95,9 @@ def _describe_accepted(decoded: Decoded) -> Iterator[Finding]:
 def _read_newest(admin: AdminClient, settings: Settings) -> list[Records]:
     if not (starts := _sample_starts(admin, settings)):
         return []
-    options = {
-        "group.id": f"{settings.prefix}.ingest",  # required by the client, and never joined
-        "enable.auto.commit": False,
-        "isolation.level": "read_committed",
-        "auto.offset.reset": "earliest",
-        "enable.partition.eof": True,
-    }
     found: dict[Source, list[Message]] = defaultdict(list)
     unfinished, size, deadline = set(starts), 0, time.monotonic() + _TIMEOUT_S
-    with closing(Consumer(confluent_config(settings) | options)) as consumer:
+    with closing(committed_reader(settings, fetch_wait_ms=100, queued_kbytes=_MOST_BYTES >> 10)) as consumer:
         consumer.assign([TopicPartition(*source, offset) for source, offset in starts.items()])
         while unfinished and size < _MOST_BYTES and time.monotonic() < deadline:
             if (message := consumer.poll(0.2)) is None:
@@ -117,7 +110,7 @@ def _read_newest(admin: AdminClient, settings: Settings) -> list[Records]:
                     break
             elif error.code() == KafkaError._PARTITION_EOF:
                 unfinished.discard(source)
-            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # the group has its own finding
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # it is never joined
                 raise TailwatchError(f"cannot read the input: {error.str()}")
     return [to_records(source, messages, 0) for source, messages in found.items()]
 

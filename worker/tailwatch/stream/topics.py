@@ -66,19 +66,24 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
     """Create what is missing, refuse what is wrong, and return each topic's partition count."""
     ensure_input_topics(admin, settings)
     counts = partition_counts(admin)
-    wanted = wanted_topics(settings, _agent_partitions(settings, counts))
-    if not topic_problems(admin, settings):
-        _create(admin, settings, [topic for topic in wanted if topic.name not in counts])
-    # Asked again, as another worker may have created them with other settings.
+    wanted = wanted_topics(settings, agent_partitions(settings, counts))
+    _refuse_problems(admin, settings)
+    if missing := [topic for topic in wanted if topic.name not in counts]:
+        _create(admin, settings, missing)
+        _refuse_problems(admin, settings)  # another worker may have created them with other settings
+        counts = partition_counts(admin)
+    return counts
+
+
+def _refuse_problems(admin: AdminClient, settings: Settings) -> None:
     if problems := topic_problems(admin, settings):
         raise TailwatchError(problems[0])
-    return partition_counts(admin)
 
 
 def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
     """What is wrong with the topics that exist. Writes nothing."""
     counts, names = partition_counts(admin), settings.topics
-    partitions = _agent_partitions(settings, counts)
+    partitions = agent_partitions(settings, counts)
     problems = [
         f"topic {name} has {counts[name]} partitions, but {partitions} are needed: the partials, changelog "
         "and alerts topics and --partitions must agree, and cannot change; for another count, use a "
@@ -97,7 +102,8 @@ def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
     return problems
 
 
-def _agent_partitions(settings: Settings, counts: dict[str, int]) -> int:
+def agent_partitions(settings: Settings, counts: dict[str, int]) -> int:
+    """How many the partials, changelog and alerts topics must have."""
     names = settings.topics
     existing = (counts[name] for name in (names.partials, names.changelog, names.alerts) if name in counts)
     return settings.partitions or next(existing, DEFAULT_PARTITIONS)

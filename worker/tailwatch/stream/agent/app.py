@@ -8,14 +8,10 @@ from tailwatch.stream.job import Job
 _QUEUED_RECORDS = 16
 
 
-def group_id(prefix: str) -> str:
-    return f"{prefix}.agent"
-
-
 def build_app(job: Job) -> App:
     settings = job.settings
     app = App(
-        group_id(settings.prefix),
+        settings.group_id("agent"),
         broker="aiokafka://",  # the addresses are in `consumer_options`
         TableManager=Tables,
         store="memory://",
@@ -33,7 +29,7 @@ def build_app(job: Job) -> App:
     session_ms = settings.session_timeout.ms
     app.consumer_options = aiokafka_config(settings) | {
         "client_id": "tailwatch",
-        "group_id": group_id(settings.prefix),
+        "group_id": settings.group_id("agent"),
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",

@@ -17,7 +17,7 @@ class Claim:
         self.token = secrets.token_hex(16).encode()
         settings = job.settings
         self.transactions = Transactions(
-            settings, f"{settings.prefix}.agent.{partition}", _TRANSACTION_TIMEOUT_MS
+            settings, f"{settings.group_id('agent')}.{partition}", _TRANSACTION_TIMEOUT_MS
         )
         self.transactions.fence()
         # Twice and plain: Faust's recovery skips offset 0, and waits for a last record that is no marker.

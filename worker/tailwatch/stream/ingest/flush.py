@@ -28,7 +28,9 @@ class Flusher:
         self._warned_reasons: set[str] = set()
         # Below the session timeout, so that a dead worker's transaction is gone when its partitions move.
         timeout_ms = min(settings.session_timeout.ms * 2 // 3, 60_000)
-        self.transactions = Transactions(settings, f"{settings.prefix}.ingest.{uuid.uuid4().hex}", timeout_ms)
+        self.transactions = Transactions(
+            settings, f"{settings.group_id('ingest')}.{uuid.uuid4().hex}", timeout_ms
+        )
 
     def flush(
         self, batch: Batch, progress: Progress, offsets: list[TopicPartition], group_metadata: Any

@@ -26,10 +26,6 @@ _REFRESH_MS = 500
 _REFRESH_TIMEOUT_S = 0.5
 
 
-def group_id(prefix: str) -> str:
-    return f"{prefix}.ingest"
-
-
 class Group:
     """Methods that wait for a broker raise KafkaException if it does not answer."""
 
@@ -37,7 +33,7 @@ class Group:
         self._job = job
         self._admin = admin
         self._consumer = consumer
-        self._onlooker = onlooker(job.settings, group_id(job.settings.prefix))
+        self._onlooker = onlooker(job.settings, job.settings.group_id("ingest"))
         self._refreshed_at_ms = 0
         self.partition_counts = {topic: job.partition_counts[topic] for topic in job.settings.topics.inputs}
         self.bookmarks: dict[Source, Bookmark] = {}

@@ -16,7 +16,7 @@ from tailwatch.metrics import SourceView
 from tailwatch.stream.connection import confluent_config
 from tailwatch.stream.ingest.batch import Batch
 from tailwatch.stream.ingest.flush import Flusher
-from tailwatch.stream.ingest.group import Group, group_id
+from tailwatch.stream.ingest.group import Group
 from tailwatch.stream.ingest.source import SourceState
 from tailwatch.stream.job import Job
 from tailwatch.stream.readers import consumer_config, open_reader
@@ -47,7 +47,7 @@ class Ingest:
         settings = job.settings
         self.pulse = Pulse("ingest")
         membership = {
-            "group.id": group_id(settings.prefix),
+            "group.id": settings.group_id("ingest"),
             "session.timeout.ms": settings.session_timeout.ms,
             "heartbeat.interval.ms": min(1000, settings.session_timeout.ms // 4),
             "max.poll.interval.ms": max(300_000, settings.session_timeout.ms),
