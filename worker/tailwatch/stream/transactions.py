@@ -1,7 +1,10 @@
 """A transactional producer. Ingest and the agent write through this, and through nothing else."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
+from threading import Thread
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -22,6 +25,27 @@ class Outgoing(NamedTuple):
 
 def _retriable(error: BaseException) -> bool:
     return isinstance(error, KafkaException) and bool(error.args[0].retriable())
+
+
+def _abandoning(step: Callable[[float], object], timeout_s: float) -> None:
+    """librdkafka ignores the timeout while it waits for a group's coordinator, and can wait for ever for one
+    that has shut down. The call is then left behind, with a producer that `fence` shuts out.
+    """
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(step(timeout_s))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()  # an executor would wait for it at exit
+    try:
+        outcome.result(timeout_s + 1)
+    except TimeoutError:
+        raise KafkaException(
+            KafkaError(KafkaError._TIMED_OUT, "the group's coordinator does not answer")
+        ) from None
 
 
 class Transactions:
@@ -77,9 +101,8 @@ class Transactions:
                 produce(topic, value, key, partition)
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: Any) -> None:
-        self._retry(
-            lambda timeout_s: self._producer.send_offsets_to_transaction(offsets, group_metadata, timeout_s)
-        )
+        send = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
+        self._retry(partial(_abandoning, send))
 
     def commit(self) -> None:
         self._retry(self._producer.commit_transaction)
