@@ -146,6 +146,16 @@ def test_keys_are_used_again_and_those_that_a_stale_replica_brings_back_are_igno
     assert with_tombstones_lost.blobs == job.engine.snapshot()
 
 
+def test_names_with_line_breaks_survive_partials_and_state():
+    job, names = Pipeline(group_by="path"), ["a\nb", "a\u2028b", "a\x85\r", '"}]']
+    job.flush([event(1, service=name, path=name) for name in names])
+    job.restart()
+    job.wait(10)
+    assert [(one["service"], one["labels"]["path"]) for one in job.records["rollup"]] == [
+        (n, n) for n in names
+    ]
+
+
 def test_an_unknown_internal_version_stops_the_worker():
     data = bytearray(Partial().to_bytes("layout"))
     data[5] ^= 1
@@ -153,9 +163,10 @@ def test_an_unknown_internal_version_stops_the_worker():
         Partial.from_bytes(bytes(data), "layout")
 
 
-def test_state_and_partials_of_version_1_open_whole():
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_state_and_partials_of_every_version_open_whole(version):
     """It holds a firing alert, an open hour of 201 events, an open window, late data and an upload."""
-    fixture = json.loads((REPOSITORY / "tests/fixtures/v1/agent.json").read_text())
+    fixture = json.loads((REPOSITORY / f"tests/fixtures/{version}/agent.json").read_text())
     changelog = {key.encode(): base64.b64decode(value) for key, value in fixture["changelog"].items()}
     job = Pipeline(changelog=changelog, wall_s=86_410, threshold="500ms", lookback="10s", group_by="zone")
     job.apply([base64.b64decode(partial) for partial in fixture["partials"]])

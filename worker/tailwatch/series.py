@@ -2,35 +2,48 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Self
 
 import orjson
 
 OVERFLOW = "__overflow__"
-_CACHED_KEYS = 1 << 17
+CACHED_SERIES = 1 << 17
+
+Labels = tuple[tuple[str, str], ...]  # sorted by name
 
 
-class Series(NamedTuple):
+class Series(str):
+    """As text it is its one stored spelling, `[service, labels]` in JSON.
+
+    Every row of every flush is hashed, compared and written several times, and text is quickest at that.
+    """
+
+    __slots__ = ("labels", "service")
     service: str
-    labels: tuple[tuple[str, str], ...] = ()  # sorted by name
+    labels: Labels
+
+    def __new__(cls, service: str, labels: Labels = ()) -> Self:
+        series = super().__new__(cls, orjson.dumps([service, dict(labels)]).decode())
+        series.service, series.labels = service, labels
+        return series
+
+    def __getnewargs__(self) -> tuple[str, Labels]:  # type: ignore[override]
+        return self.service, self.labels
 
     @classmethod
     def of(cls, service: str, labels: Mapping[str, str], group_by: Iterable[str]) -> "Series":
         """Keep the labels in `group_by`. An empty value counts as an absent label."""
-        return cls(service, tuple((name, labels[name]) for name in sorted(group_by) if labels.get(name)))
+        return _named(service, tuple((name, labels[name]) for name in sorted(group_by) if labels.get(name)))
 
     def overflow(self) -> "Series":
         """Where this series' data goes once the limit on series is reached."""
-        return Series(self.service, ((OVERFLOW, "true"),))
+        return _named(self.service, ((OVERFLOW, "true"),))
 
 
-@lru_cache(maxsize=_CACHED_KEYS)
-def series_key(series: Series) -> str:
-    """The one stored spelling of a series."""
-    return orjson.dumps([series.service, dict(series.labels)]).decode()
+_named = lru_cache(maxsize=CACHED_SERIES)(Series)
 
 
-@lru_cache(maxsize=_CACHED_KEYS)
-def parse_series_key(key: str) -> Series:
-    service, labels = orjson.loads(key)
-    return Series(service, tuple(labels.items()))
+@lru_cache(maxsize=CACHED_SERIES)
+def parse_series(text: str) -> Series:
+    service, labels = orjson.loads(text)
+    return _named(service, tuple(labels.items()))

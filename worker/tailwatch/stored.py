@@ -11,6 +11,10 @@ def store(name: str, record: Mapping[str, Any]) -> bytes:
     return load_schema(f"internal/{name}").encode(record)
 
 
+def is_a(name: str, data: bytes) -> bool:
+    return data.startswith(load_schema(f"internal/{name}").header)
+
+
 def load(name: str, data: bytes) -> dict[str, Any]:
     try:
         return load_schema(f"internal/{name}").decode(data)

@@ -1,14 +1,14 @@
 """Many digests as one string of bytes, for the worker's own topics: the columns as they lie in memory."""
 
 import struct
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest, offsets_of
-from tailwatch.digest.shape import Cuts, Ints
+from tailwatch.digest.shape import Cuts, Floats, Ints
 
 PREFIX = struct.Struct("<BBxxI")  # version, bytes a weight, rows
 
@@ -22,10 +22,9 @@ def row_nbytes(columns: Columns) -> Ints:
 def encode(columns: Columns) -> bytes:
     tagged = columns.weights << 1 | columns.mixed
     width = np.min_scalar_type(tagged.max(initial=0)).itemsize
-    cuts = [cut for row_cuts in columns.cuts for cut in row_cuts]
     arrays = (
         columns.heads,
-        np.array(cuts, "<f8"),
+        np.fromiter(chain.from_iterable(columns.cuts), "<f8"),
         np.asarray(columns.means, "<f8"),
         tagged.astype(f"<u{width}"),
     )
@@ -47,13 +46,21 @@ def decode(data: bytes | memoryview) -> Columns:
     try:
         _, width, row_count = PREFIX.unpack_from(data)
         heads = read("u1", row_count * HEAD.itemsize).view(HEAD)
-        cut_offsets = offsets_of(heads["cut_count"]).tolist()
-        all_cuts: Cuts = tuple(read("<f8", cut_offsets[-1]).tolist())
+        cuts = _split_cuts(read("<f8", int(heads["cut_count"].sum())), heads["cut_count"])
         means = read("<f8", int(heads["centroid_count"].sum()))
         tagged = read(f"<u{width}", len(means))
     except (struct.error, ValueError, TypeError) as error:
         raise InvalidDigest("truncated digest batch") from error
     if position != len(data):
         raise InvalidDigest("digest batch has trailing bytes")
-    cuts = [all_cuts[start:end] for start, end in pairwise(cut_offsets)]
     return Columns(heads, cuts, means, (tagged >> 1).astype(np.int64), (tagged & 1).astype(bool))
+
+
+def _split_cuts(values: Floats, counts: NDArray[Any]) -> list[Cuts]:
+    """Most often all rows have the same cuts, and then they share one tuple."""
+    if len(counts) and (counts == counts[0]).all():
+        table = values.reshape(len(counts), counts[0])
+        if (table == table[0]).all():
+            return [tuple(table[0].tolist())] * len(counts)
+    listed = tuple(values.tolist())
+    return [listed[start:end] for start, end in pairwise(offsets_of(counts).tolist())]

@@ -94,7 +94,7 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 def take(columns: Columns, rows: Ints) -> Columns:
     picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
-    cuts = [columns.cuts[row] for row in rows.tolist()]
+    cuts = list(map(columns.cuts.__getitem__, rows.tolist()))
     return Columns(
         columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
     )

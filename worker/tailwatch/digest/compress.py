@@ -163,6 +163,8 @@ def _scale_edges(fine: _Sorted, gaps: Keys, rows: Ints, shape: Shape) -> Bools:
 
     units = np.concatenate([[0], at[1::2] + 1, [len(gaps)]])
     edges: Bools = gaps == np.maximum.reduceat(gaps, units[:-1]).repeat(spans(units))
+    alone = at[steps.cumsum() - 1] + 1
+    edges[ranges(alone, fine.offsets[rows + 1] - alone)] = True
     half_units = -below
     half_units[:-1] += below[1:]
     heavy = at[fine.ranks[1:][at] - fine.ranks[at] >= half_units]

@@ -49,9 +49,11 @@ class Shape:
         return int(self.cells_per_octave).bit_length() - 1
 
     def k_range(self, count: Floats) -> Floats:
-        """How many units of the scale function lie between the first and the last of `count` values."""
+        """After how many units of the scale function each of the rest of `count` values stands alone."""
         if self.scale == "tail":
-            return np.log((1 + _TAIL_FLOOR) / (0.5 / count + _TAIL_FLOOR)) * self.compression
+            # A unit spans one value where `compression` of them are left.
+            left = np.maximum(self.compression / count, 0.5 / count + _TAIL_FLOOR)
+            return np.log((1 + _TAIL_FLOOR) / left) * self.compression
         if self.scale in ("k0", "k1"):
             return np.full(len(count), self.compression / 2)
         return np.asarray(2 * np.log(2 * count) / self._steepness(count))

@@ -4,7 +4,7 @@ Tests hold these bytes equal to what the `avro` package writes from the schemas.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +41,24 @@ def _labels(labels: Mapping[str, str]) -> bytes:
     return b"".join(parts) + _END_OF_BLOCKS
 
 
+def _map_of_doubles(values: Mapping[str, float]) -> bytes:
+    fields, pack = _map_layout(tuple(values))
+    fields = fields.copy()
+    fields[1::2] = values.values()
+    return pack(*fields)
+
+
+@lru_cache(maxsize=16)
+def _map_layout(keys: tuple[str, ...]) -> tuple[list[Any], Callable[..., bytes]]:
+    """The bytes between a map's values, with a place for each value, and a function that packs them."""
+    between = [*map(_name, keys), _END_OF_BLOCKS]
+    if keys:
+        between[0] = _long(len(keys)) + between[0]
+    fields: list[Any] = [None] * (2 * len(keys) + 1)
+    fields[::2] = between
+    return fields, struct.Struct("<" + "d".join(f"{len(part)}s" for part in between)).pack
+
+
 def encode_event(header: bytes, event: Event) -> bytes:
     # A union starts with the number of its branch.
     trace_id = _long(0) if event.trace_id is None else _long(1) + _name(event.trace_id)
@@ -59,11 +77,7 @@ def encode_digest(header: bytes, record: Mapping[str, Any]) -> bytes:
         _long(record["count"]),
         _THREE_DOUBLES(record["sum_ms"], record["min_ms"], record["max_ms"]),
     )
-    if quantiles := record["quantiles"]:
-        parts.append(_long(len(quantiles)))
-        for name, value in quantiles.items():
-            parts += _name(name), _DOUBLE(value)
-    parts.append(_END_OF_BLOCKS)
+    parts.append(_map_of_doubles(record["quantiles"]))
     if over := record["over"]:
         parts.append(_long(len(over)))
         for cut in over:

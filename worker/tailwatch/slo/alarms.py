@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from tailwatch.series import Series, parse_series_key, series_key
+from tailwatch.series import Series, parse_series
 from tailwatch.slo.blobs import pack, unpack
 from tailwatch.slo.conditions import Condition
 from tailwatch.slo.objectives import Rule
@@ -41,7 +41,7 @@ class Alarms:
         self._rule, self._blob = rule, blob
         self._of_kind: dict[Kind, dict[Series, Alarm]] = {kind: {} for kind in get_args(Kind)}
         for kind, key, *fields in unpack(blob)[0] if blob else ():
-            self._of_kind[kind][parse_series_key(key)] = Alarm(*fields)
+            self._of_kind[kind][parse_series(key)] = Alarm(*fields)
 
     def __iter__(self) -> Iterator[tuple[Kind, Series, Alarm]]:
         for kind, alarms in self._of_kind.items():
@@ -95,9 +95,7 @@ class Alarms:
 
     def snapshot(self) -> bytes:
         if self._blob is None:
-            self._blob = pack(
-                [(kind, series_key(series), *vars(alarm).values()) for kind, series, alarm in self]
-            )
+            self._blob = pack([(kind, series, *vars(alarm).values()) for kind, series, alarm in self])
         return self._blob
 
     def _has_recovered(self, alarm: Alarm, healthy: bool, start_ms: int, end_ms: int) -> bool:

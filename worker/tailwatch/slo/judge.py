@@ -15,10 +15,10 @@ import orjson
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests
 from tailwatch.digest.shape import Bools
-from tailwatch.series import Series
+from tailwatch.series import CACHED_SERIES, Series
 from tailwatch.slo.blobs import check_version, pack, unpack
 from tailwatch.slo.journal import Estimate, EvidenceParts, Journal
-from tailwatch.slo.objectives import CACHED_SERIES, Objectives, Rule
+from tailwatch.slo.objectives import Objectives, Rule
 from tailwatch.slo.records import STATES, AlertRecord, Evidence, State, StatusRecord, VerdictRecord
 from tailwatch.slo.roster import NEVER
 from tailwatch.slo.tracker import Outcome, Tracker, stored_rule
@@ -253,7 +253,9 @@ class Judge:
             for row, (kind, one, alarm, reason) in enumerate(changes):
                 total, slow, doubtful, start_ms = (int(column[row]) for column in counts)
                 self._sequence += 1
-                unique = orjson.dumps([self._origin, rule.name, kind, *one, times[row], self._sequence])
+                unique = orjson.dumps(
+                    [self._origin, rule.name, kind, one.service, one.labels, times[row], self._sequence]
+                )
                 yield AlertRecord(
                     id=blake2b(unique, digest_size=16).hexdigest(),
                     origin=self._origin,

@@ -1,7 +1,6 @@
 """The objectives in the settings, with defaults filled in, and which series each one covers."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -12,10 +11,9 @@ from tailwatch.config.units import Span
 from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
 from tailwatch.errors import TailwatchError
-from tailwatch.series import OVERFLOW, Series
+from tailwatch.series import CACHED_SERIES, OVERFLOW, Series
 
 DAY_MS = 86_400_000
-CACHED_SERIES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,9 @@ class Rule:
         if not _matches(series.service, self.services):
             return None
         labels = dict(series.labels)
-        if not all(_matches(labels.get(name, ""), patterns) for name, patterns in self.match.items()):
+        if self.match and not all(
+            _matches(labels.get(name, ""), patterns) for name, patterns in self.match.items()
+        ):
             return None
         kept = tuple(
             pair for pair in series.labels if pair[0] in self.by or (self.by and pair[0] == OVERFLOW)
@@ -95,7 +95,8 @@ class Objectives:
 _shared_cuts = lru_cache(maxsize=4096)(as_cuts)
 
 
-def _matches(text: str, patterns: Iterable[str]) -> bool:
+@lru_cache(maxsize=4096)
+def _matches(text: str, patterns: tuple[str, ...]) -> bool:
     return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
 
 

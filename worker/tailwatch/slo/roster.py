@@ -6,7 +6,7 @@ import numpy as np
 
 from tailwatch.columns import Ints
 from tailwatch.digest.shape import Bools
-from tailwatch.series import Series, parse_series_key, series_key
+from tailwatch.series import Series, parse_series
 from tailwatch.slo.blobs import pack, unpack
 
 NEVER = -(1 << 62)
@@ -25,7 +25,7 @@ class Roster:
             if name != "seen"
             for series_id, key in unpack(blob)[0]
         )
-        self.series = [parse_series_key(key) for _, key in named]
+        self.series = [parse_series(key) for _, key in named]
         self.row_of = {series: row for row, series in enumerate(self.series)}
         self.ids = np.array([series_id for series_id, _ in named], np.int64)
         self._next_id: int
@@ -78,7 +78,7 @@ class Roster:
     def snapshot(self) -> dict[str, bytes]:
         for chunk in self._stale_chunks:
             first, end = self.ids.searchsorted([chunk * _NAMES_PER_BLOB, (chunk + 1) * _NAMES_PER_BLOB])
-            named = zip(self.ids[first:end].tolist(), map(series_key, self.series[first:end]), strict=True)
+            named = zip(self.ids[first:end].tolist(), self.series[first:end], strict=True)
             self._blobs[f"names.{chunk}"] = pack(list(named))
             if first == end:
                 del self._blobs[f"names.{chunk}"]

@@ -8,7 +8,7 @@ import numpy as np
 from tailwatch import stored
 from tailwatch.columns import Ints
 from tailwatch.digest import Digests, Shape
-from tailwatch.series import Series, parse_series_key, series_key
+from tailwatch.series import Series, parse_series
 from tailwatch.slo.evidence import merge_evidence
 
 Evidence = Mapping[Series, Sequence[bytes]]
@@ -18,7 +18,7 @@ _MOST_EVIDENCE_PARTS = 16
 
 @dataclass(frozen=True)
 class Block:
-    """A series may have several rows until the block is merged."""
+    """Never empty. A series may have several rows until the block is merged."""
 
     series: Sequence[Series]
     digests: Digests
@@ -29,27 +29,28 @@ class Block:
         return len(self.series)
 
     def take(self, rows: Ints) -> "Block":
-        series = [self.series[row] for row in rows.tolist()]
+        series = list(map(self.series.__getitem__, rows.tolist()))
         evidence = {one: self.evidence[one] for one in self.evidence.keys() & series} if self.evidence else {}
         return Block(series, self.digests.take(rows), self.first_offsets[rows], evidence)
 
     def to_bytes(self) -> bytes:
         record = {
-            "series": list(map(series_key, self.series)),
+            "series": "\n".join(self.series),
             "digests": self.digests.to_bytes(),
             "first_offsets": self.first_offsets.astype("<i8").tobytes(),
-            "evidence": {series_key(one): parts for one, parts in self.evidence.items()},
+            "evidence": self.evidence,
         }
-        return stored.store("block", record)
+        return stored.store("block-v2", record)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Block":
-        record = stored.load("block", data)
+        is_v1 = stored.is_a("block", data)
+        record = stored.load("block" if is_v1 else "block-v2", data)
         return cls(
-            list(map(parse_series_key, record["series"])),
+            list(map(parse_series, record["series"] if is_v1 else record["series"].split("\n"))),
             Digests.from_bytes(record["digests"]),
             np.frombuffer(record["first_offsets"], "<i8"),
-            {parse_series_key(key): parts for key, parts in record["evidence"].items()},
+            {parse_series(key): parts for key, parts in record["evidence"].items()},
         )
 
 

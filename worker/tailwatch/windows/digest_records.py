@@ -6,7 +6,6 @@ from hashlib import blake2b
 import numpy as np
 
 from tailwatch.records import HEADLINE_QUANTILES, CountOver, DigestRecord
-from tailwatch.series import series_key
 from tailwatch.windows.tier import Closed
 
 _QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
@@ -25,7 +24,7 @@ def digest_records(closed: Closed, origin: str) -> Iterator[DigestRecord]:
         strict=True,
     )
     for series, digest, over, quantiles, first_offset, count, sum_ms, min_ms, max_ms in rows:
-        identity = f"{origin} {kind} {start_ms} {end_ms} {first_offset} {series_key(series)}"
+        identity = f"{origin} {kind} {start_ms} {end_ms} {first_offset} {series}"
         yield {
             "id": blake2b(identity.encode(), digest_size=16).hexdigest(),
             "origin": origin,

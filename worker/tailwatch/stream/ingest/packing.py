@@ -1,10 +1,11 @@
 """Route pieces to the agent's partitions, in records that Kafka's default size limit takes."""
 
 from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import attrgetter
 
 import numpy as np
 
-from tailwatch.series import series_key
 from tailwatch.stream.routing import partition_of
 from tailwatch.windows.partial import Partial, Piece, Progress
 
@@ -31,17 +32,14 @@ def pack(pieces: Iterable[Piece], progress: Progress, partition_count: int) -> I
 
 def _split(piece: Piece, partition_count: int) -> Iterator[tuple[int, Piece, int]]:
     block = piece.block
-    partitions = np.array([partition_of(one.service, partition_count) for one in block.series])
-    row_bytes = (
-        block.digests.row_nbytes
-        + _ROW_OVERHEAD_BYTES
-        + [len(series_key(one).encode()) for one in block.series]
-    )
+    services = list(map(attrgetter("service"), block.series))
+    routes = {service: partition_of(service, partition_count) for service in set(services)}
+    partitions = np.fromiter(map(routes.__getitem__, services), np.int64)
+    name_bytes = np.fromiter(map(len, map(str.encode, block.series)), np.int64)
+    row_bytes = block.digests.row_nbytes + name_bytes + _ROW_OVERHEAD_BYTES
     if block.evidence:
-        extra = {
-            one: len(series_key(one).encode()) + sum(map(len, parts)) for one, parts in block.evidence.items()
-        }
-        row_bytes += [extra.get(one, 0) for one in block.series]
+        extra = {one: len(one.encode()) + sum(map(len, parts)) for one, parts in block.evidence.items()}
+        row_bytes += np.fromiter(map(extra.get, block.series, repeat(0)), np.int64)
     for partition in np.unique(partitions).tolist():
         rows = np.flatnonzero(partitions == partition)
         chunks = np.cumsum(row_bytes[rows]) // _TARGET_BYTES
