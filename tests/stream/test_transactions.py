@@ -8,9 +8,7 @@ from tests.support.kafka import LIGHT_JVM, Broker
 from tests.support.outputs import read_committed
 
 
-def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_transaction_works(
-    tmp_path, monkeypatch
-):
+def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_transaction_works(tmp_path):
     """librdkafka alone would wait for ever."""
     never_created = {"offsets.topic.replication.factor": 2}
     with Broker(tmp_path, jvm=LIGHT_JVM, properties=never_created) as broker:
@@ -20,11 +18,7 @@ def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_trans
         producer.begin()
         producer.write([transactions.Outgoing(job.input, 0, None, b"abandoned")])
         group = Consumer({"group.id": "stuck"}).consumer_group_metadata()
-        with (
-            monkeypatch.context() as patch,
-            pytest.raises(KafkaException, match="coordinator does not answer"),
-        ):
-            patch.setattr(transactions, "_ATTEMPT_S", 2)
+        with pytest.raises(KafkaException, match="coordinator does not answer"):
             producer.send_offsets([TopicPartition(job.input, 0, 1)], group)
 
         producer.fence()
