@@ -1,10 +1,7 @@
 import csv
 import io
 import json
-import os
-import shutil
 import subprocess
-import tempfile
 from base64 import b64decode
 from pathlib import Path
 
@@ -15,6 +12,7 @@ from tailwatch.digest import TDigest, rank
 from tailwatch.formats.exports import EXPORTS
 from tests.outputs.samples import digest_record
 from tests.support.maven import classpath
+from tests.support.postgres import open_postgres, psql
 from tests.support.programs import require
 
 random = np.random.default_rng(7)
@@ -68,44 +66,24 @@ def test_what_dunnings_library_merges_and_writes_is_read_back_without_guarantees
 
 
 @pytest.fixture(scope="module")
-def psql():
-    """Runs SQL on a throwaway cluster that listens only on a socket in its own folder."""
-    programs = Path(require(*map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), "initdb")).parent
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory() as home:
-        if user:
-            shutil.chown(home, user)
-
-        def run(program, *arguments, stdin=b""):
-            return subprocess.check_output([programs / program, *arguments], input=stdin, user=user, cwd=home)
-
-        def query(sql, stdin=b""):
-            return run("psql", "-h", home, "-U", "test", "-XAt", "-c", sql, "postgres", stdin=stdin).decode()
-
-        run("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", f"-k {home} -c listen_addresses= -F")
-        try:
-            if not query("SELECT 1 FROM pg_available_extensions WHERE name = 'tdigest'"):
-                require("postgresql-tdigest")
-            yield query
-        finally:
-            run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
+def postgres():
+    with open_postgres() as variables:
+        yield variables
 
 
-def test_postgres_loads_the_export_and_finds_the_same_quantiles(psql):
-    psql(
-        """CREATE EXTENSION tdigest;
-        CREATE TABLE latency (id text PRIMARY KEY, service text, labels jsonb, start timestamptz,
-          "end" timestamptz, late boolean, count bigint, sum_ms float8, min_ms float8, max_ms float8,
-          latency_ms tdigest)"""
-    )
+def test_postgres_loads_the_export_and_finds_the_same_quantiles(postgres):
     records = [digest_record(values, id=name, service=name) for name, values in DATA.items()]
     halves = [digest_record(DATA["lognormal"][i::2], id=f"half-{i}", service="halves") for i in (0, 1)]
-    psql("COPY latency FROM STDIN (FORMAT csv, HEADER match)", exported("postgres", *records, *halves))
+    psql(
+        postgres,
+        "COPY latency FROM STDIN (FORMAT csv, HEADER match)",
+        exported("postgres", *records, *halves),
+    )
     answers = psql(
+        postgres,
         """SELECT service, sum(tdigest_count(latency_ms)),
           tdigest_percentile(latency_ms, ARRAY[.5, .99, .999])
-        FROM latency WHERE labels->>'région' = 'eu' GROUP BY service"""
+        FROM latency WHERE labels->>'région' = 'eu' GROUP BY service""",
     ).splitlines()
     assert len(answers) == len(DATA) + 1
     for service, count, estimates in (answer.split("|") for answer in answers):
