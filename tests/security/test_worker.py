@@ -43,6 +43,39 @@ def test_the_documented_acls_are_enough(broker, login, prefix, topic, flags, tmp
     assert "authorization failed" not in worker.log.lower()
 
 
+def test_send_and_the_reading_commands_need_only_their_documented_acls(
+    broker, login, prefix, topic, flags, tmp_path
+):
+    groups = ("GROUP", f"{prefix}.", "PREFIXED", "READ")
+    grants = {
+        "sender": [("TOPIC", topic, "LITERAL", "WRITE")],
+        "reader": [
+            groups,
+            *(("TOPIC", f"{prefix}.{name}", "LITERAL", "READ") for name in ("digests", "rollups")),
+        ],
+    }
+    for role, own in grants.items():
+        broker.set_password(f"{prefix}-{role}", PASSWORD)
+        broker.allow(f"{prefix}-{role}", own)
+
+    def run_as(role, *arguments, **options):
+        env = os.environ | variables(login("SCRAM-SHA-512", username=f"{prefix}-{role}"))
+        return tailwatch(*arguments, "--prefix", prefix, env=env, **options)
+
+    with Worker(tmp_path, "--bootstrap", broker.bootstrap, *flags):
+        row = "timestamp,service,latency_ms\n2026-01-05T10:00:00Z,cart,20\n"
+        assert run_as("reader", "send", "-", "--input-topic", topic, input=row).returncode == 1
+        assert run_as("sender", "send", "-", "--input-topic", topic, input=row).returncode == 0
+        wait_for(lambda: counted(broker, prefix) == 1, "the digest")
+    for command in (
+        ("tail", "digests", "--from-start", "--exit-at-end"),
+        ("export", "digests"),
+        ("query", "--service", "cart", "--from", "2026-01-05", "--json"),
+    ):
+        result = run_as("reader", *command)
+        assert (result.returncode, "2026-01-05T10:00:00Z" in result.stdout) == (0, True), result.stderr
+
+
 def test_a_worker_exits_with_the_reason_when_its_password_is_changed(
     broker, login, prefix, topic, flags, tmp_path
 ):

@@ -29,7 +29,12 @@ def test_state_survives_kill_9_and_compaction_and_is_deleted_once_emitted(job):
             "compaction",
         )
     assert job.read("digests") == []
-    with job.worker() as worker:
+    with ExitStack() as cleanup:
+        worker = job.worker().start()
+        cleanup.callback(worker.kill)
+        status, reason = wait_for(lambda: (reply := worker.get("/readyz"))[0] and reply, "the first probe")
+        assert (status, "agent is joining or recovering" in reason) == (503, True)
+        worker.wait_ready()
         assert [record["count"] for record in job.wait_for_total("rollups", 100)] == [100]
         assert [record["count"] for record in job.read("digests")] == [100]
         assert not holds_digests(job)
