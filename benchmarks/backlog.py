@@ -1,6 +1,5 @@
 """Peak memory on a long input against one a tenth as long, for the worker and for `tailwatch replay`."""
 
-import argparse
 import json
 import re
 import tempfile
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness.cluster import open_cluster
+from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.loader import Loader
 from benchmarks.harness.process import Process, tailwatch_command, worker_command
 from benchmarks.harness.targets import Target, conclude
@@ -21,8 +20,7 @@ UNEVEN = np.where(PARTITION_OF_SERVICE == 0, 30.0, 1.0)
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.backlog", description=__doc__)
-    parser.add_argument("--bootstrap", help="a one-node broker; default: start one")
+    parser = new_parser("backlog", __doc__)
     parser.add_argument("--events", type=int, default=15_000_000, help="events in the long backlog")
     parser.add_argument("--hours", type=float, default=3, help="event time that the long backlog spans")
     parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the long file")

@@ -3,7 +3,6 @@
 In each window, 2% of one more service's requests turn slow. The worst delay is held to the target.
 """
 
-import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +11,12 @@ from threading import Event
 
 import numpy as np
 
-from benchmarks.harness.cluster import open_cluster
+from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.loader import Loader
 from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
 from benchmarks.harness.traffic import GRACE_MS, SERVICES, THRESHOLD_MS, WINDOW_MS, Fleet
+from tailwatch.wall_clock import now_ms
 from tests.support.alertmanager import Alertmanager
 
 TICK_MS = 50
@@ -33,8 +33,8 @@ class LiveTraffic:
         """Events carry the wall clock's time, so a sender that falls behind counts against the worker."""
         fleet = Fleet()
         fleet.events(1, 0, 1).avro()  # compile before the clock starts
-        sent_until_ms = _now_ms()
-        while not self.stopped.wait(max(sent_until_ms + TICK_MS - _now_ms(), 0) / 1000):
+        sent_until_ms = now_ms()
+        while not self.stopped.wait(max(sent_until_ms + TICK_MS - now_ms(), 0) / 1000):
             count = self.events_a_second * TICK_MS // 1000
             events = fleet.events(count, sent_until_ms, sent_until_ms + TICK_MS)
             in_trouble = events.timestamp_ms >= self.slow_from_ms[events.service]
@@ -44,8 +44,7 @@ class LiveTraffic:
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.detection", description=__doc__)
-    parser.add_argument("--bootstrap", help="a one-node broker; default: start one")
+    parser = new_parser("detection", __doc__)
     parser.add_argument("--rate", type=int, default=100_000, help="events a second")
     parser.add_argument("--windows", type=int, default=5, help="windows to time")
     options = parser.parse_args()
@@ -73,7 +72,7 @@ def measure(cluster, prefix, alertmanager, rate, windows):
         sending = pool.submit(traffic.run)
         try:
             worker.wait_for(lambda: committed() > max(loader.sent - 2 * rate, 0), "the worker to catch up")
-            starts_ms = (_now_ms() // WINDOW_MS + 1 + np.arange(windows)) * WINDOW_MS
+            starts_ms = (now_ms() // WINDOW_MS + 1 + np.arange(windows)) * WINDOW_MS
             traffic.slow_from_ms[:windows] = starts_ms
             return [
                 _delay_s(worker, alertmanager, service, start_ms + WINDOW_MS + GRACE_MS)
@@ -85,17 +84,13 @@ def measure(cluster, prefix, alertmanager, rate, windows):
 
 
 def _delay_s(worker, alertmanager, service, due_ms):
-    time.sleep(max(due_ms - 1000 - _now_ms(), 0) / 1000)
+    time.sleep(max(due_ms - 1000 - now_ms(), 0) / 1000)
     worker.wait_for(lambda: alertmanager.active(service=service), f"an alert on {service}", 60)
-    delay_s = (_now_ms() - due_ms) / 1000
+    delay_s = (now_ms() - due_ms) / 1000
     if delay_s < 0:
         raise SystemExit(f"{service} had an alert before its slow window could close")
     print(f"{service}: {delay_s:.2f} s", flush=True)
     return delay_s
-
-
-def _now_ms():
-    return int(time.time() * 1000)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """How long a running worker takes to answer for a day of one service: `python -m benchmarks.query`."""
 
-import argparse
 import json
 import statistics
 import time
@@ -11,7 +10,7 @@ import numpy as np
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from benchmarks.harness.cluster import open_cluster
+from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.process import Process, tailwatch_command
 from benchmarks.harness.targets import Target, conclude, table
 from tailwatch.config.settings import Settings
@@ -101,8 +100,7 @@ def measure(cluster, series):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bootstrap", help="a broker to use, in place of starting one")
+    parser = new_parser("query", __doc__)
     parser.add_argument("--series", type=int, nargs="+", default=[1, 10], help="series in the service")
     arguments = parser.parse_args()
     rows, targets = [], []

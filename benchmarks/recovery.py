@@ -3,14 +3,13 @@
 The time runs from the signal until a new process has committed the next window of every series.
 """
 
-import argparse
 import signal
 import time
 from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks.harness.cluster import open_cluster
+from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.loader import Loader
 from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
@@ -22,8 +21,7 @@ WINDOW_EVENTS_A_SERIES = 20
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.recovery", description=__doc__)
-    parser.add_argument("--bootstrap", help="a one-node broker; default: start one")
+    parser = new_parser("recovery", __doc__)
     parser.add_argument("--routes", type=int, default=50, help="series for each of the 200 services")
     parser.add_argument("--history", type=int, default=1000, help="events that each series' hour starts with")
     options = parser.parse_args()

@@ -12,7 +12,7 @@ from importlib.resources import files
 import fastavro
 from confluent_kafka import Consumer, KafkaException
 
-from tailwatch.digest import TDigest
+from tailwatch import TDigest
 
 SCHEMA = fastavro.parse_schema(json.loads((files("tailwatch") / "schemas" / "digest.avsc").read_bytes()))
 HEADER_BYTES = 10  # Avro's single-object marker and the schema's fingerprint; 5 with a schema registry

@@ -44,7 +44,7 @@ def main():
     for section, table in tables.items():
         print(table, end="\n\n")
         report.replace_section(DOCS / "accuracy.md", section, table)
-    report.plot(scores, DOCS / "accuracy.png")
+    report.plot(scores, DOCS / "images" / "accuracy.png")
     return 0 if all(target.met for target in targets) else 1
 
 

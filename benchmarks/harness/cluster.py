@@ -1,5 +1,6 @@
 """The broker, as a benchmark sees it: topics, a group's progress, and committed output."""
 
+import argparse
 import tempfile
 import uuid
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +13,13 @@ from benchmarks.harness.traffic import PARTITIONS
 from tailwatch.formats.avro_schemas import load_schema
 from tests.support.kafka import Broker
 from tests.support.programs import wait_for
+
+
+def new_parser(benchmark, description):
+    """With `--bootstrap`, for `open_cluster`."""
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{benchmark}", description=description)
+    parser.add_argument("--bootstrap", help="a one-node broker on this machine; default: start one")
+    return parser
 
 
 @contextmanager

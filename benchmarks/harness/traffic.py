@@ -1,6 +1,5 @@
 """A seeded fleet: 200 services on a Zipf curve, 500 hosts, lognormal latencies."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from benchmarks.harness.rows import Choices, Rows
 from tailwatch.formats.avro_schemas import load_schema
+from tailwatch.wall_clock import now_ms
 
 PARTITIONS = 4
 HOUR_MS = 3_600_000
@@ -34,7 +34,7 @@ _SERVICE_AVRO, _HOST_AVRO, _ROUTE_AVRO = (
 
 def past_hour_ms():
     """The start of an hour a day ago."""
-    return (int(time.time() * 1000) // HOUR_MS - 24) * HOUR_MS
+    return (now_ms() // HOUR_MS - 24) * HOUR_MS
 
 
 @dataclass

@@ -1,12 +1,11 @@
 """Run Tailwatch and its peers in turn on the same topics. Exits 1 on a wrong count or a missed target."""
 
-import argparse
 import json
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
-from benchmarks.harness.cluster import open_cluster
+from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.process import HOME
 from benchmarks.harness.targets import conclude, target_table
 from benchmarks.throughput.contenders import CONTENDERS
@@ -17,11 +16,8 @@ from tests.support.programs import REPOSITORY
 
 
 def parse_options():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.throughput", description=__doc__)
+    parser = new_parser("throughput", __doc__)
     add = parser.add_argument
-    add(
-        "--bootstrap", help="a local one-node broker, which keeps the loads for next time; default: start one"
-    )
     add("--events", type=int, default=20_000_000, help="events in the base load; the others scale with it")
     add("--repeats", type=int, default=3)
     add("--loads", nargs="+", choices=LOADS, default=list(LOADS))

@@ -10,7 +10,8 @@ from tailwatch.columns import Event
 from tailwatch.config.inputs import InputSettings
 from tailwatch.config.load import load_settings
 from tailwatch.errors import TailwatchError
-from tailwatch.formats.mapping import FieldMapping, Invalid
+from tailwatch.formats.mapping import FieldMapping
+from tailwatch.formats.validity import Invalid
 from tests.decoding.samples import NOW_MS, event
 
 POD = "~^(.+)-[^-]+-[^-]+$"

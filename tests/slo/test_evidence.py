@@ -5,8 +5,8 @@ import pytest
 
 from tailwatch.columns import Event
 from tailwatch.series import Series
-from tailwatch.slo.evidence import DECODES, collect_evidence, merge_evidence
-from tailwatch.slo.tallies import MAX_BYTES, summarize
+from tailwatch.slo.evidence import DECODES, collect_evidence
+from tailwatch.slo.tallies import MAX_BYTES, merge_evidence, summarize
 from tests.slo.timeline import CHECKOUT, Timeline, objective, requests
 
 CUTS = (500.0,)

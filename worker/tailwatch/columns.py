@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tailwatch.arrays import Floats, Ints
 from tailwatch.digest import Digests
 from tailwatch.series import Series
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 class Source(NamedTuple):

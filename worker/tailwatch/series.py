@@ -47,3 +47,8 @@ _named = lru_cache(maxsize=CACHED_SERIES)(Series)
 def parse_series(text: str) -> Series:
     service, labels = orjson.loads(text)
     return _named(service, tuple(labels.items()))
+
+
+def series_name(service: str, labels: Mapping[str, str]) -> str:
+    """For people to read."""
+    return " ".join([service, *map("=".join, labels.items())])

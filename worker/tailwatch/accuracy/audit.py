@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.arrays import Floats, Ints, offsets_of, ranges
 from tailwatch.columns import Events
 from tailwatch.digest import Digests, Shape
-from tailwatch.digest.columns import offsets_of, ranges
-from tailwatch.digest.shape import Floats, Ints
 from tailwatch.series import Series
 
 FEEDS = ("sorted", "reversed", "shuffled", "worker")

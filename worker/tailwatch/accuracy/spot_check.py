@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.arrays import Floats
 from tailwatch.digest import Digests, Shape
-from tailwatch.digest.shape import Floats
 from tailwatch.series import Series
 
 MAX_WINDOWS = 4

@@ -11,8 +11,9 @@ from tailwatch.accuracy.audit import FEEDS, Finding, audit
 from tailwatch.cli.file_input import FILE_FLAGS, FilesArgument, read_events
 from tailwatch.cli.options import DIGEST_FLAGS, JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json, printable
+from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
-from tailwatch.series import Series
+from tailwatch.series import Series, series_name
 
 _SHOWN_SERIES = 10
 
@@ -33,11 +34,11 @@ def accuracy(settings: Settings, files: FilesArgument, as_json: JsonFlag = False
 
 def _document(finding: Finding) -> dict[str, Any]:
     figures = finding._asdict()
-    service, labels = figures.pop("series")
+    series = figures.pop("series")
     return {
         "type": "accuracy",
-        "service": service,
-        "labels": dict(labels),
+        "service": series.service,
+        "labels": dict(series.labels),
         "count": figures.pop("events"),
         **figures,
     }
@@ -56,7 +57,10 @@ def _print_series(findings: Sequence[Finding]) -> None:
         by_feed = {finding.feed: finding for finding in group}
         errors = (f"{one.value_error:.2%} {one.rank_distance * 1e6:>5.0f}" for one in by_feed.values())
         table.add_row(
-            _label(q), f"{by_feed['worker'].exact_ms:.6g}", f"{by_feed['worker'].estimate_ms:.6g}", *errors
+            percentile_name(q),
+            f"{by_feed['worker'].exact_ms:.6g}",
+            f"{by_feed['worker'].estimate_ms:.6g}",
+            *errors,
         )
     out.print(table)
     out.print()
@@ -68,7 +72,11 @@ def _print_summary(findings: Sequence[Finding]) -> None:
         out.print(f"These are the {_SHOWN_SERIES} busiest of {series_count:,} series; --json gives them all.")
     out.print("Each order of input shows the value error, then the rank distance in ppm.")
     worst = max(findings, key=lambda finding: finding.value_error)
-    where = f" ({_name(worst.series)}, {_label(worst.quantile)}, {worst.feed})" if worst.value_error else ""
+    where = (
+        f" ({_name(worst.series)}, {percentile_name(worst.quantile)}, {worst.feed})"
+        if worst.value_error
+        else ""
+    )
     at_tail = max(finding.value_error for finding in findings if finding.quantile == 0.999)
     out.print(f"Largest value error: {at_tail:.2%} at p99.9, {worst.value_error:.2%} overall{where}.")
     within = sum(finding.low_ms <= finding.exact_ms <= finding.high_ms for finding in findings)
@@ -76,8 +84,4 @@ def _print_summary(findings: Sequence[Finding]) -> None:
 
 
 def _name(series: Series) -> str:
-    return printable(" ".join([series.service, *(f"{name}={value}" for name, value in series.labels)]))
-
-
-def _label(q: float) -> str:
-    return f"p{q * 100:g}"
+    return printable(series_name(series.service, dict(series.labels)))

@@ -5,11 +5,13 @@ from typing import Any, Literal, cast
 
 from tailwatch.cli.terminal import print_json, printable
 from tailwatch.cli.timeline import print_alert
+from tailwatch.config.objectives import percentile_name
 from tailwatch.config.units import format_time
 from tailwatch.formats.outputs import dead_letter_json, digest_json
+from tailwatch.series import series_name
 from tailwatch.slo.records import AlertRecord, alert_json
 
-Kind = Literal["window", "rollup", "query", "alert", "dead-letter"]
+Kind = Literal["window", "rollup", "alert", "dead-letter"]
 
 _SHOWN_QUANTILES = ("0.5", "0.99", "0.999")
 _SHOWN_VALUE_BYTES = 80
@@ -37,16 +39,16 @@ def format_latency(ms: float) -> str:
 
 def _digest_line(kind: str, record: Mapping[str, Any]) -> str:
     quantiles = record["quantiles"]
-    shown = [q for q in quantiles if kind == "query" or q in _SHOWN_QUANTILES]
-    figures = {f"p{float(q) * 100:.10g}": quantiles[q] for q in shown} | {"max": record["max_ms"]}
-    series = " ".join([record["service"], *(f"{name}={value}" for name, value in record["labels"].items())])
+    figures = {percentile_name(float(q)): quantiles[q] for q in _SHOWN_QUANTILES if q in quantiles}
+    figures["max"] = record["max_ms"]
+    series = series_name(record["service"], record["labels"])
     # The series comes last because it alone has no fixed width.
     return "  ".join(
         [
             format_time(record["start"]),
             f"{kind:<6} {record['count']:>9,} events",
             *(f"{name} {format_latency(ms):>9}" for name, ms in figures.items()),
-            series + (" (late supplement)" if record.get("late") else ""),
+            series + (" (late supplement)" if record["late"] else ""),
         ]
     )
 

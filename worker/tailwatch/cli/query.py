@@ -9,11 +9,13 @@ from rich.table import Table
 from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.printing import format_latency
 from tailwatch.cli.terminal import err, out, print_json, printable
+from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
 from tailwatch.query.answer import answer
 from tailwatch.query.archive import Archive
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
+from tailwatch.series import series_name
 from tailwatch.wall_clock import now_ms
 
 
@@ -44,7 +46,7 @@ def query(
 
 
 def _print_answer(document: dict[str, Any]) -> None:
-    series = " ".join([document["service"], *map("=".join, document["labels"].items())])
+    series = series_name(document["service"], document["labels"])
     amount = f"{document['count']:,}" if document["count"] else "no"
     out.print(
         f"{printable(series)}: {amount} requests from {document['start']} to {document['end']}",
@@ -67,7 +69,7 @@ def _table(document: dict[str, Any]) -> Table:
     for q, value in document["quantiles"].items():
         low, high = document["quantile_bounds"][q]
         bounds = "exact" if low == high else f"between {format_latency(low)} and {format_latency(high)}"
-        table.add_row(f"p{float(q) * 100:.10g}", format_latency(value), bounds)
+        table.add_row(percentile_name(float(q)), format_latency(value), bounds)
     table.add_row("max", format_latency(document["max_ms"]))
     for over in document["over"]:
         low, high = over["count_bounds"]

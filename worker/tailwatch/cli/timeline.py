@@ -5,7 +5,7 @@ from rich.text import Text
 from tailwatch.cli.terminal import out, printable
 from tailwatch.config.units import format_time
 from tailwatch.slo.records import AlertRecord
-from tailwatch.slo.wording import details, series_name, summary
+from tailwatch.slo.wording import details, subject, summary
 
 
 def print_alert(record: AlertRecord) -> None:
@@ -16,7 +16,7 @@ def print_alert(record: AlertRecord) -> None:
     text = Text.assemble(
         f"{format_time(record['at'])}  ",
         (printable(record["state"].upper()), f"bold {colour}"),
-        (printable(f" {series_name(record)}"), "bold"),
+        (printable(f" {subject(record)}"), "bold"),
         printable(f" [{record['objective']}, {', '.join(traits)}]: {summary(record)}"),
     )
     runbook = {"runbook": [record["runbook"]]} if firing and record["runbook"] else {}

@@ -18,7 +18,7 @@ _UNIT_MS: dict[str, int | Decimal] = {
     "us": Decimal("0.001"),
 }
 _TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d)"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, order=True)
@@ -63,11 +63,11 @@ def _positive(span: Span) -> Span:
 def parse_time_ms(text: str) -> int:
     """Epoch milliseconds from ISO 8601. A time with no zone is UTC."""
     moment = datetime.fromisoformat(text)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
 
 
 def format_time(epoch_ms: int) -> str:
-    moment = _EPOCH + timedelta(milliseconds=epoch_ms)
+    moment = EPOCH + timedelta(milliseconds=epoch_ms)
     return moment.isoformat(timespec="milliseconds" if epoch_ms % 1000 else "seconds").replace("+00:00", "Z")
 
 

@@ -1,12 +1,12 @@
 """The demo's broker and worker, both inside this process, so that nothing can outlive it."""
 
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import wait
 from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
+from tailwatch.background import in_background
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.stream.worker import Worker
@@ -30,16 +30,14 @@ class EmbeddedWorker:
 
     def __init__(self, settings: Settings) -> None:
         self.worker = Worker(settings, embedded=True)
-        self._outcome: Future[None] = Future()
-        self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
 
     def __enter__(self) -> "EmbeddedWorker":
-        self._thread.start()
+        self._outcome = in_background(self.worker.run)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self.worker.stop()
-        self._thread.join(_TIMEOUT_S)
+        wait([self._outcome], _TIMEOUT_S)
         if failure:
             return
         if not self._outcome.done():
@@ -50,10 +48,3 @@ class EmbeddedWorker:
         if self._outcome.done():
             self._outcome.result()
             raise TailwatchError("the demo's worker stopped by itself")
-
-    def _run(self) -> None:
-        try:
-            self.worker.run()
-            self._outcome.set_result(None)
-        except BaseException as error:
-            self._outcome.set_exception(error)

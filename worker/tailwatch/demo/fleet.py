@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.columns import Event, Floats, Ints
+from tailwatch.arrays import Floats, Ints
+from tailwatch.columns import Event
 
 HOSTS = 500
 HOSTS_A_RACK = 20

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest, offsets_of
-from tailwatch.digest.shape import Cuts, Floats, Ints
+from tailwatch.arrays import Floats, Ints, offsets_of
+from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest
+from tailwatch.digest.shape import Cuts
 
 PREFIX = struct.Struct("<BBxxI")  # version, bytes a weight, rows
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.shape import SCALES, Bools, Cuts, Floats, Ints, Shape
+from tailwatch.arrays import Bools, Floats, Ints, offsets_of, ranges
+from tailwatch.digest.shape import SCALES, Cuts, Shape
 
 VERSION = 1
 MAX_CENTROIDS = 20_000  # Above the 16,400 cells of the default grid, and under 400 KB in any encoding.
@@ -98,24 +99,6 @@ def take(columns: Columns, rows: Ints) -> Columns:
     return Columns(
         columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
     )
-
-
-def offsets_of(sizes: NDArray[Any]) -> Ints:
-    """Where each of some consecutive spans starts, and then where the last one ends."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
-    return offsets
-
-
-def spans(offsets: Ints) -> Ints:
-    return offsets[1:] - offsets[:-1]
-
-
-def ranges(starts: Ints | int, sizes: Ints) -> Ints:
-    """`range(start, start + size)` for each pair, end to end."""
-    numbers = (starts - offsets_of(sizes)[:-1]).repeat(sizes)
-    numbers += np.arange(len(numbers))
-    return numbers
 
 
 def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tailwatch.arrays import Bools, Floats, Ints, offsets_of, ranges, spans
 from tailwatch.digest.columns import (
     MANTISSA_BITS,
     MAX_CENTROIDS,
@@ -16,12 +17,9 @@ from tailwatch.digest.columns import (
     Heads,
     concatenate,
     new_heads,
-    offsets_of,
-    ranges,
-    spans,
     take,
 )
-from tailwatch.digest.shape import Bools, Cuts, Floats, Ints, Shape
+from tailwatch.digest.shape import Cuts, Shape
 from tailwatch.digest.sorting import Keys, sort_in_rows
 
 # A large merge goes a few rows at a time, so that its working arrays stay in the cache.

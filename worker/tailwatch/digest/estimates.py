@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, offsets_of, row_keys
-from tailwatch.digest.shape import Floats, Ints, rank
+from tailwatch.arrays import Floats, Ints, offsets_of
+from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys
+from tailwatch.digest.shape import rank
 
 # A centroid is taken to reach at most this many times further on one side of its mean than on the other.
 # Anything more lopsided is a cliff, and interpolating across it would invent values.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tailwatch.arrays import Bools, Ints, offsets_of
 from tailwatch.digest import dunning_format
 from tailwatch.digest.columns import (
     HEAD,
@@ -16,10 +17,9 @@ from tailwatch.digest.columns import (
     Columns,
     InvalidDigest,
     cut_keys,
-    offsets_of,
     take,
 )
-from tailwatch.digest.shape import MAX_COMPRESSION, MAX_CUTS, MAX_GRID_BITS, SCALES, Bools, Cuts, Ints
+from tailwatch.digest.shape import MAX_COMPRESSION, MAX_CUTS, MAX_GRID_BITS, SCALES, Cuts
 
 _COUNTS = struct.Struct("<40xII")  # centroid_count and cut_count, which end a head
 _TOP_BIT_SET = bytes(range(0x80, 0x100))

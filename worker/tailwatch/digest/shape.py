@@ -8,11 +8,8 @@ from functools import lru_cache
 from typing import overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
+from tailwatch.arrays import Floats, Ints
 
 Cuts = tuple[float, ...]
 """Ascending values that no centroid spans, so that the count above each is exact."""

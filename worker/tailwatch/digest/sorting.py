@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.columns import ranges
-from tailwatch.digest.shape import Ints
+from tailwatch.arrays import Ints, ranges
 
 Keys = NDArray[np.uint64]
 

@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailwatch.arrays import Floats, Ints, offsets_of
 from tailwatch.digest import columns, compress, estimates, row_format
 from tailwatch.digest.columns import HEAD, MAX_COUNT, Columns, InvalidDigest
-from tailwatch.digest.shape import Cuts, Floats, Ints, Shape, as_cuts, rank
+from tailwatch.digest.shape import Cuts, Shape, as_cuts, rank
 
 _BUFFERED_VALUES = 32_768
 
@@ -147,7 +148,7 @@ class TDigest:
         if not self.count:
             return math.nan
         means, weights = self.centroids()
-        shares = np.diff(np.clip(columns.offsets_of(weights) / self.count, low, high))
+        shares = np.diff(np.clip(offsets_of(weights) / self.count, low, high))
         return float(means @ shares / shares.sum())
 
     def centroids(self) -> tuple[Floats, Ints]:

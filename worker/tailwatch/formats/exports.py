@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from tailwatch.columns import Floats, Ints
+from tailwatch.arrays import Floats, Ints
+from tailwatch.config.objectives import percentile_name
 from tailwatch.config.units import format_time
 from tailwatch.digest import TDigest
 from tailwatch.records import HEADLINE_QUANTILES
@@ -112,7 +113,7 @@ def _json_export(convert: Callable[[TDigest], Any]) -> Export:
 
 EXPORTS = {
     "csv": Export(
-        _csv_line([*_FIELDS, *(f"p{q * 100:g}_ms" for q in HEADLINE_QUANTILES)]), _spreadsheet_line
+        _csv_line([*_FIELDS, *(f"{percentile_name(q)}_ms" for q in HEADLINE_QUANTILES)]), _spreadsheet_line
     ),
     "dunning": _json_export(lambda digest: b64encode(dunning_bytes(digest)).decode()),
     "elasticsearch-histogram": _json_export(elasticsearch_histogram),

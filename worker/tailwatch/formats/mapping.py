@@ -26,8 +26,6 @@ from tailwatch.formats.validity import (
     shown,
 )
 
-__all__ = ["KAFKA_KEY", "KAFKA_TIMESTAMP", "FieldMapping", "Filters", "Invalid"]
-
 # The decoder adds these to a record as if they were its fields.
 KAFKA_KEY = "kafka:key"
 KAFKA_TIMESTAMP = "kafka:timestamp"

@@ -9,12 +9,11 @@ from decimal import Decimal
 from dateutil import parser
 
 from tailwatch.config.inputs import Unit
-from tailwatch.config.units import parse_latency_ms
+from tailwatch.config.units import EPOCH, parse_latency_ms
 from tailwatch.formats.validity import Invalid, shown
 
 NS_PER_MS = 1_000_000
 _NS_DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST_SPELLING = 64
 
@@ -28,7 +27,7 @@ def read_time_ns(value: object, unit: Unit) -> int:
     if number is None and isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
         value = _read_date(value.strip())
     if isinstance(value, datetime):
-        return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // _MICROSECOND * 1000
+        return (value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // _MICROSECOND * 1000
     raise _not_a_time(value)
 
 

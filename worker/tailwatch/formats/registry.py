@@ -9,6 +9,7 @@ from uuid import UUID
 from cachetools import LRUCache
 
 from tailwatch.config.inputs import RegistrySettings
+from tailwatch.config.secret_files import read_secret
 from tailwatch.errors import TailwatchError
 from tailwatch.formats.avro_input import WriterSchema
 from tailwatch.formats.avro_schemas import Schema
@@ -43,9 +44,7 @@ class Registry:
         try:
             self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
         except (OSError, ValueError) as error:
-            raise TailwatchError(
-                f"cannot read the registry's password or certificate files: {error}"
-            ) from None
+            raise TailwatchError(f"cannot read the registry's certificate files: {error}") from None
         self._writers: dict[bytes, WriterSchema | None] = {}
         self._refusals: LRUCache[bytes, str] = LRUCache(_REMEMBERED_REFUSALS)
         self._refusals_since_s = time.monotonic()
@@ -152,10 +151,7 @@ class Registry:
 
 def _client_config(settings: RegistrySettings) -> dict[str, Any]:
     config: dict[str, Any] = {"url": settings.url, "timeout": TIMEOUT_S, "max.retries": 0}
-    if settings.password_file:
-        password = settings.password_file.read_text(encoding="utf-8").rstrip("\r\n")
+    if password := read_secret(settings.password, settings.password_file, "registry.password_file"):
         config["basic.auth.user.info"] = f"{settings.username}:{password}"
-    elif settings.password:
-        config["basic.auth.user.info"] = f"{settings.username}:{settings.password.get_secret_value()}"
     files = {"ca": settings.ca_file, "certificate": settings.cert_file, "key": settings.key_file}
     return config | {f"ssl.{name}.location": str(path) for name, path in files.items() if path}

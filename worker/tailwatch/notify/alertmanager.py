@@ -16,7 +16,7 @@ from tailwatch.notify.outbox import Entry, Outbox
 from tailwatch.notify.positions import Positions
 from tailwatch.notify.target import Target
 from tailwatch.slo.records import AlertRecord, Kind
-from tailwatch.slo.wording import details, series_name, summary
+from tailwatch.slo.wording import details, subject, summary
 
 RESEND_S = 30.0
 LIFETIME_MS = 15 * 60_000  # so that a worker that is down resolves nothing
@@ -144,7 +144,7 @@ class Alertmanager(Target):
 def _annotations(record: AlertRecord) -> dict[str, str]:
     sections = details(record)
     return {
-        "summary": f"{series_name(record)}: {summary(record)}",
+        "summary": f"{subject(record)}: {summary(record)}",
         "description": "\n".join(line for lines in sections.values() for line in lines),
         **{heading: "\n".join(lines) for heading, lines in sections.items()},
         **({"runbook_url": record["runbook"]} if record["runbook"] else {}),

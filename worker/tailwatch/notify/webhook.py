@@ -2,7 +2,7 @@
 
 from tailwatch.notify.target import Target
 from tailwatch.slo.records import alert_json
-from tailwatch.slo.wording import series_name, summary
+from tailwatch.slo.wording import subject, summary
 from tailwatch.wall_clock import now_ms
 
 
@@ -18,7 +18,7 @@ class Webhook(Target):
             return False
         outbox, entry = min(heads, key=lambda head: head[1].written_ms)
         record = entry.record
-        body = alert_json(record) | {"summary": f"{series_name(record)}: {summary(record)}"}
+        body = alert_json(record) | {"summary": f"{subject(record)}: {summary(record)}"}
         self._post(body, {"Idempotency-Key": record["id"]})
         with self.lock:
             outbox.done(entry)

@@ -13,8 +13,8 @@ from typing import Any, Literal
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from tailwatch.arrays import Floats, Ints
 from tailwatch.digest import Cuts, Digests, Shape
-from tailwatch.digest.shape import Floats, Ints
 from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.formats.validity import check_series
 from tailwatch.recorder.seconds import Batch, Spelling

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.errors import TailwatchError
 
 VERSION = 1

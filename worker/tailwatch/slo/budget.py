@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.columns import Floats, Ints
-from tailwatch.digest.shape import Bools
+from tailwatch.arrays import Bools, Floats, Ints
 from tailwatch.slo.blobs import pack, unpack
 from tailwatch.slo.objectives import Rule
 from tailwatch.slo.recent import Counts
 from tailwatch.slo.records import Kind
 from tailwatch.slo.roster import Roster
 
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000  # in ms
 PERIOD_MS = 30 * DAY
 
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Bools, Ints
 from tailwatch.digest import rank
-from tailwatch.digest.shape import Bools
 from tailwatch.slo.budget import Budget, Burn
 from tailwatch.slo.chance import beyond_luck
 from tailwatch.slo.objectives import Rule

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.columns import Event, Floats, Ints
+from tailwatch.arrays import Floats, Ints
+from tailwatch.columns import Event
 from tailwatch.digest import Cuts
 from tailwatch.series import Series
 from tailwatch.slo.tallies import ALL, MAX_CUTS, SEPARATOR, Tally, encode, merge_evidence, trim_traces
-
-__all__ = ["DECODES", "collect_evidence", "merge_evidence"]
 
 DECODES = 160
 _CANDIDATES = 4096

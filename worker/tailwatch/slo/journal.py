@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Bools, Ints
 from tailwatch.digest import Digests, Shape
-from tailwatch.digest.shape import Bools
 from tailwatch.series import Series
 from tailwatch.slo.objectives import Rule
 from tailwatch.slo.recent import Counts

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from tailwatch.arrays import Bools
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests
-from tailwatch.digest.shape import Bools
 from tailwatch.series import CACHED_SERIES, Series
 from tailwatch.slo.blobs import check_version, pack, unpack
 from tailwatch.slo.journal import Estimate, EvidenceParts, Journal

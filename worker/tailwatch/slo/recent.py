@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.columns import Ints
-from tailwatch.digest.columns import offsets_of
-from tailwatch.digest.shape import Bools
+from tailwatch.arrays import Bools, Ints, offsets_of
 from tailwatch.slo.blobs import pack, unpack
 from tailwatch.slo.objectives import DAY_MS, Rule
 from tailwatch.slo.roster import Roster

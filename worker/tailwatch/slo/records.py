@@ -1,21 +1,14 @@
 """Alerts and statuses, as dictionaries with the fields of their schemas in schemas/."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast, get_args
 
 from tailwatch.config.units import format_time, parse_time_ms
 
 Kind = Literal["quantile", "fast_burn", "slow_burn", "no_data"]
 Reason = Literal["recovered", "data_returned", "gone", "removed"]
 State = Literal["firing", "no_data", "pending", "at_risk", "too_few_samples", "ok"]
-STATES: tuple[State, ...] = (
-    "firing",
-    "no_data",
-    "pending",
-    "at_risk",
-    "too_few_samples",
-    "ok",
-)  # worst first
+STATES: tuple[State, ...] = get_args(State)  # worst first
 
 Identity = tuple[str, str, str, tuple[tuple[str, str], ...]]
 _TIMES = ("at", "since", "span_start")

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tailwatch.columns import Ints
-from tailwatch.digest.shape import Bools
+from tailwatch.arrays import Bools, Ints
 from tailwatch.series import Series, parse_series
 from tailwatch.slo.blobs import pack, unpack
 

@@ -6,8 +6,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from pydantic import TypeAdapter
 
-from tailwatch.columns import Ints
-from tailwatch.digest.shape import Bools
+from tailwatch.arrays import Bools, Ints
 from tailwatch.series import Series
 from tailwatch.slo.alarms import Alarms, Change
 from tailwatch.slo.blobs import pack, unpack

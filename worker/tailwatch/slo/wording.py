@@ -2,6 +2,7 @@
 
 from tailwatch.config.objectives import percentile_name
 from tailwatch.config.units import format_time
+from tailwatch.series import series_name
 from tailwatch.slo.records import AlertRecord, Reason
 
 _REASONS: dict[Reason, str] = {
@@ -12,8 +13,8 @@ _REASONS: dict[Reason, str] = {
 }
 
 
-def series_name(record: AlertRecord) -> str:
-    return " ".join([record["service"], *(f"{name}={value}" for name, value in record["labels"].items())])
+def subject(record: AlertRecord) -> str:
+    return series_name(record["service"], record["labels"])
 
 
 def summary(record: AlertRecord) -> str:

@@ -4,37 +4,22 @@ import asyncio
 import pkgutil
 import ssl
 import time
-from pathlib import Path
 
 from aiokafka.abc import AbstractTokenProvider
-from pydantic import SecretStr
 
 from tailwatch.config.kafka import KafkaSettings
+from tailwatch.config.secret_files import read_secret
 from tailwatch.errors import TailwatchError
 
 _YEAR_S = 365 * 86_400
 
 
 def password(kafka: KafkaSettings) -> str | None:
-    return _secret(kafka.password, kafka.password_file, "password_file")
+    return read_secret(kafka.password, kafka.password_file, "kafka.password_file")
 
 
 def key_password(kafka: KafkaSettings) -> str | None:
-    return _secret(kafka.key_password, kafka.key_password_file, "key_password_file")
-
-
-def _secret(value: SecretStr | None, file: Path | None, setting: str) -> str | None:
-    if file is None:
-        return value.get_secret_value() if value else None
-    try:
-        secret = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise TailwatchError(f"cannot read kafka.{setting} {file}: {error.strerror}") from None
-    except UnicodeError:
-        raise TailwatchError(f"kafka.{setting} {file} is not UTF-8 text") from None
-    if not secret:
-        raise TailwatchError(f"kafka.{setting} {file} is empty")
-    return secret
+    return read_secret(kafka.key_password, kafka.key_password_file, "kafka.key_password_file")
 
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:

@@ -1,15 +1,14 @@
 """A transactional producer. Ingest and the agent write through this, and through nothing else."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from threading import Thread
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
+from tailwatch.background import in_background
 from tailwatch.config.settings import Settings
 from tailwatch.stream.connection import confluent_config
 
@@ -28,20 +27,13 @@ def _retriable(error: BaseException) -> bool:
 
 
 def _abandoning(step: Callable[[float], object], timeout_s: float) -> None:
-    """librdkafka ignores the timeout while it waits for a group's coordinator, and can wait for ever for one
-    that has shut down. The call is then left behind, with a producer that `fence` shuts out.
+    """Leave a call behind if it overruns; `fence` then shuts its producer out.
+
+    librdkafka ignores the timeout while it waits for a group's coordinator, which after a broker's
+    shutdown can be for ever.
     """
-    outcome: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(step(timeout_s))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    Thread(target=run, daemon=True).start()  # an executor would wait for it at exit
     try:
-        outcome.result(timeout_s + 1)
+        in_background(partial(step, timeout_s)).result(timeout_s + 1)
     except TimeoutError:
         raise KafkaException(
             KafkaError(KafkaError._TIMED_OUT, "the group's coordinator does not answer")

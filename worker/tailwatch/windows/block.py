@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tailwatch import stored
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.digest import Digests, Shape
 from tailwatch.series import Series, parse_series
-from tailwatch.slo.evidence import merge_evidence
+from tailwatch.slo.tallies import merge_evidence
 
 Evidence = Mapping[Series, Sequence[bytes]]
 # Most evidence is never read, so it is merged only to bound its size.

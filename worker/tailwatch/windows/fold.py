@@ -8,7 +8,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from tailwatch.columns import Event, Events, Floats, Ints, Uploads
+from tailwatch.arrays import Floats, Ints
+from tailwatch.columns import Event, Events, Uploads
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests
 from tailwatch.series import Series

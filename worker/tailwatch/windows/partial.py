@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch import stored
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.config.settings import Settings
 from tailwatch.errors import TailwatchError
 from tailwatch.windows.block import Block

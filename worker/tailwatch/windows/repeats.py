@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tailwatch import stored
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 
 MEMORY_MS = 3_600_000
 MOST_REMEMBERED = 4_000_000

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailwatch.columns import Decoded, Event, Events, Ints, Records
+from tailwatch.arrays import Bools, Ints
+from tailwatch.columns import Decoded, Event, Events, Records
 from tailwatch.compiled import Bytes
 from tailwatch.config.settings import Settings
-from tailwatch.digest.shape import Bools
 from tailwatch.formats.avro_schemas import SINGLE_OBJECT_MAGIC, load_schema
 from tailwatch.formats.decoding import keys
 from tailwatch.formats.decoding.plain import PlainDecoder

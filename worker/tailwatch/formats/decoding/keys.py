@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.columns import Floats, Ints
+from tailwatch.arrays import Floats, Ints
 from tailwatch.compiled import Bytes, inlined
 from tailwatch.formats.decoding.scan import I64, SLACK, U64, word_at
 from tailwatch.formats.validity import MAX_VALUE_LENGTH, SECONDS_FROM, SECONDS_TO

@@ -6,7 +6,7 @@ A position past `end` stands for failure, and every step hands that on.
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.compiled import Bytes, compiled, inlined
 from tailwatch.formats.decoding.keys import Keys, Rows, accept, find_label, open_row
 from tailwatch.formats.decoding.scan import I64, U64, byte_at, is_ascii, is_utf8, load_word, trailing_zeros

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.columns import Event, Events, Floats, Ints, Reject
+from tailwatch.arrays import Floats, Ints
+from tailwatch.columns import Event, Events, Reject
 from tailwatch.config.settings import Settings
 from tailwatch.formats.files.text import Text
 from tailwatch.formats.mapping import FieldMapping

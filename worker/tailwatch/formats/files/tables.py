@@ -13,7 +13,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from tailwatch.columns import Event, Floats, Ints
+from tailwatch.arrays import Floats, Ints
+from tailwatch.columns import Event
 from tailwatch.config.inputs import Unit, parse_field, parse_label
 from tailwatch.formats.files.batches import UNKNOWN, Batcher, Draft, FileBatch
 from tailwatch.formats.files.cells import Column, split_cells

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from tailwatch.columns import Decoded, Events, Ints, Records, Reject, Source, Uploads
+from tailwatch.arrays import Ints
+from tailwatch.columns import Decoded, Events, Records, Reject, Source, Uploads
 from tailwatch.errors import TailwatchError
 from tailwatch.records import DeadLetter
 

@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import binding
 from zstandard import backend_cffi
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.compiled import Bytes, inlined
 from tailwatch.stream.readers.machine import big32, big64, byte, copy, little16, little32
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailwatch.columns import Ints
+from tailwatch.arrays import Ints
 from tailwatch.compiled import Bytes, compiled, inlined, read_varint
 from tailwatch.stream.readers.codecs import CORRUPT, FULL, expand
 from tailwatch.stream.readers.confluent import SCHEMA_ID_HEADER

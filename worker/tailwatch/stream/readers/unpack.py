@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailwatch.columns import Ints, Records, Source
+from tailwatch.arrays import Ints
+from tailwatch.columns import Records, Source
 from tailwatch.compiled import Bytes
 from tailwatch.errors import TailwatchError
 from tailwatch.stream.readers import record_batches
