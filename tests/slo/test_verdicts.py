@@ -113,6 +113,16 @@ def test_the_estimate_is_of_the_span_that_fired_and_not_of_its_last_window():
     assert alert["value_ms"] == pytest.approx(exact, rel=0.02)
 
 
+def test_an_estimate_spans_many_windows_of_many_series_within_the_journals_memory():
+    rng, services = np.random.default_rng(5), [Series(f"service-{number}") for number in range(400)]
+    traffic = {one: np.append(rng.uniform(1, 200, 998), [600, 700]) for one in services}
+    alerts = Timeline().window(traffic, times=30)
+    assert len(alerts) == len(services)
+    assert {(one["count"] > 20_000, one["value_low_ms"], one["value_high_ms"]) for one in alerts} == {
+        (True, 600, 600)
+    }
+
+
 def test_an_estimate_has_no_upper_bound_when_a_restart_took_part_of_its_span():
     line = Timeline(restarts=True)
     [alert] = line.window(requests(1000, 3), times=12)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.arrays import Bools, Ints
+from tailwatch.arrays import Floats, Ints, offsets_of, spans
 from tailwatch.digest import Digests, Shape
 from tailwatch.series import Series
 from tailwatch.slo.objectives import Rule
@@ -38,7 +38,7 @@ class _Page:
 
 
 class Journal:
-    """Holds the latest window whole. Of older ones it keeps the evidence, and digests with slow requests."""
+    """Holds the latest window whole. Of older ones it keeps the evidence, and the slow end of each digest."""
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
@@ -49,13 +49,16 @@ class Journal:
         parts = {one: tuple(own) for one, own in evidence.items()}
         self._pages.append(_Page(end_ms, series, digests, parts))
 
-    def trim_latest(self, has_slow: Bools) -> None:
+    def trim_latest(self, exceeded_ms: Floats) -> None:
+        """Each row's lowest threshold that a request exceeded, or infinity."""
         page = self._pages[-1]
-        rows = np.flatnonzero(has_slow)
+        rows = np.flatnonzero(np.isfinite(exceeded_ms))
         if not len(rows) and not page.evidence:
             self._pages.pop()
             return
-        page.series, page.digests = [page.series[row] for row in rows.tolist()], page.digests.take(rows)
+        page.series = [page.series[row] for row in rows.tolist()]
+        # No grid cell is wider than an octave, so this keeps the threshold's own cell whole.
+        page.digests = _upper_ends(page.digests.take(rows), exceeded_ms[rows] / 2)
         page.nbytes = _PAGE_BYTES + page.digests.nbytes + _ITEM_BYTES * len(rows)
         page.nbytes += sum(len(part) + _ITEM_BYTES for parts in page.evidence.values() for part in parts)
         self._nbytes += page.nbytes
@@ -86,9 +89,10 @@ class Journal:
         zeros = self._zeros(missing[padded], rule.threshold_ms)
         merged = Digests.merge([known, zeros], [targets, padded], len(covered), self._shape)
         values = merged.quantiles([rule.quantile])[:, 0]
-        columns = (covered, whole, values, *merged.quantile_bounds(rule.quantile))
-        for owner, is_whole, value, low, high in zip(*(column.tolist() for column in columns), strict=True):
-            if is_whole:
+        bounded = whole & ((missing <= 0) | (values > rule.threshold_ms))
+        columns = (covered, bounded, values, *merged.quantile_bounds(rule.quantile))
+        for owner, is_bounded, value, low, high in zip(*(column.tolist() for column in columns), strict=True):
+            if is_bounded:
                 estimates[owner] = Estimate(value, low, high)
             elif value > rule.threshold_ms:
                 estimates[owner] = Estimate(value, rule.threshold_ms, None)
@@ -117,6 +121,16 @@ class Journal:
         )
         ones.heads["count"] = counts
         return replace(ones, weights=counts)
+
+
+def _upper_ends(digests: Digests, floors_ms: Floats) -> Digests:
+    """Only the centroids above each row's floor, and at least its last. Sum and min are left as they were."""
+    kept = digests.means > floors_ms.repeat(digests.sizes)
+    kept[digests.offsets[1:] - 1] = True
+    heads = digests.heads.copy()
+    heads["centroid_count"] = spans(offsets_of(kept)[digests.offsets])
+    heads["count"] = spans(offsets_of(digests.weights * kept)[digests.offsets])
+    return Digests(heads, digests.cuts, digests.means[kept], digests.weights[kept], digests.mixed[kept])
 
 
 class _Finder:

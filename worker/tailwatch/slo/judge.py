@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from tailwatch.arrays import Bools
+from tailwatch.arrays import Floats
 from tailwatch.config.settings import Settings
 from tailwatch.digest import Digests
 from tailwatch.series import CACHED_SERIES, Series
@@ -74,9 +74,9 @@ class Judge:
         alerts = self._pass_time(start_ms)
         self._closed_ms = self._clock_ms = end_ms
         self._journal.add(end_ms, series, digests, evidence)
-        has_slow = self._count(end_ms, series, digests, now_ms=end_ms)
+        exceeded_ms = self._count(end_ms, series, digests, now_ms=end_ms)
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
-        self._journal.trim_latest(has_slow)
+        self._journal.trim_latest(exceeded_ms)
         return alerts
 
     def add_late(
@@ -179,15 +179,15 @@ class Judge:
             (name, judged) for name, rule in self._rules.items() if (judged := rule.judged_as(series))
         )
 
-    def _count(self, end_ms: int, series: Sequence[Series], digests: Digests, now_ms: int) -> Bools:
-        """Hand each objective its counts. Returns which rows have requests that one of them finds slow."""
+    def _count(self, end_ms: int, series: Sequence[Series], digests: Digests, now_ms: int) -> Floats:
+        """Hand each objective its counts. Returns the lowest threshold that each row exceeds, or infinity."""
         rows: dict[str, list[int]] = defaultdict(list)
         judged: dict[str, list[Series]] = defaultdict(list)
         for row, routes in enumerate(map(self._routes, series)):
             for name, judged_as in routes:
                 rows[name].append(row)
                 judged[name].append(judged_as)
-        has_slow = np.zeros(len(series), bool)
+        exceeded_ms = np.full(len(series), np.inf)
         for name, own_rows in rows.items():
             rule, own = self._rules[name], np.array(own_rows)
             counts = np.zeros((3, len(own)), np.int64)
@@ -195,11 +195,11 @@ class Judge:
             if (reaching := digests.max[own] > rule.threshold_ms).any():
                 at_least, at_most = digests.take(own[reaching]).count_above(rule.threshold_ms)
                 counts[1:, reaching] = at_least, at_most - at_least
-                has_slow[own[reaching]] = True
+                np.minimum.at(exceeded_ms, own[reaching], rule.threshold_ms)
             if name not in self._trackers:
                 self._trackers[name] = Tracker(rule, self._window_ms, {})
             self._trackers[name].add(end_ms, judged[name], counts, now_ms)
-        return has_slow
+        return exceeded_ms
 
     def _judge(self, now_ms: int) -> list[AlertRecord]:
         return [

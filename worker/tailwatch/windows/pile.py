@@ -11,7 +11,8 @@ from tailwatch.digest import Shape
 from tailwatch.windows.block import Block, join_blocks, merge_blocks
 
 _MOST_LAYERS = 32
-_SMALL_BYTES = 16 << 20
+# The newer blocks may reach this many times the oldest, up to this size. Each merge then does more.
+_SMALL_GROWTH, _SMALL_BYTES = 8, 16 << 20
 
 
 class Layer:
@@ -52,7 +53,8 @@ class Pile:
         layers = self._layers
         layers.append(Layer(layers[-1].number + 1 if layers else 0, block))
         oldest_bytes, newer_bytes = layers[0].nbytes, sum(layer.nbytes for layer in layers[1:])
-        if len(layers) > _MOST_LAYERS or newer_bytes > max(oldest_bytes, _SMALL_BYTES):
+        room_bytes = max(oldest_bytes, min(_SMALL_GROWTH * oldest_bytes, _SMALL_BYTES))
+        if len(layers) > _MOST_LAYERS or newer_bytes > room_bytes:
             self._merge_from(0 if newer_bytes > oldest_bytes else 1)
 
     def snapshot(self) -> dict[int, bytes]:
