@@ -123,6 +123,14 @@ def test_an_estimate_spans_many_windows_of_many_series_within_the_journals_memor
     }
 
 
+def test_a_quiet_service_keeps_its_estimate_beside_busy_ones_that_would_crowd_it_out():
+    rng = np.random.default_rng(6)
+    busy = {Series(f"busy-{n}"): np.append(rng.uniform(251, 499, 1999), 900) for n in range(60)}
+    line = Timeline(threshold="500ms", lookback="20s")
+    [alert] = line.window(busy | {CHECKOUT: [2000.0]}, times=100)
+    assert (alert["service"], alert["count"], alert["value_high_ms"]) == ("checkout", 100, 2000)
+
+
 def test_an_estimate_has_no_upper_bound_when_a_restart_took_part_of_its_span():
     line = Timeline(restarts=True)
     [alert] = line.window(requests(1000, 3), times=12)

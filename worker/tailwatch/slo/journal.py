@@ -1,7 +1,7 @@
 """Recent digests and evidence, to explain an alert with. No verdict needs them, so none is stored."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -34,7 +34,11 @@ class _Page:
     series: Sequence[Series]
     digests: Digests
     evidence: EvidenceParts
-    nbytes: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        parts = sum(len(part) + _ITEM_BYTES for parts in self.evidence.values() for part in parts)
+        return _PAGE_BYTES + self.digests.nbytes + _ITEM_BYTES * len(self.series) + parts
 
 
 class Journal:
@@ -43,6 +47,7 @@ class Journal:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
         self._pages: deque[_Page] = deque()
+        self._thinned: deque[_Page] = deque()  # older still
         self._nbytes = 0
 
     def add(self, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts) -> None:
@@ -59,17 +64,27 @@ class Journal:
         page.series = [page.series[row] for row in rows.tolist()]
         # No grid cell is wider than an octave, so this keeps the threshold's own cell whole.
         page.digests = _upper_ends(page.digests.take(rows), exceeded_ms[rows] / 2)
-        page.nbytes = _PAGE_BYTES + page.digests.nbytes + _ITEM_BYTES * len(rows)
-        page.nbytes += sum(len(part) + _ITEM_BYTES for parts in page.evidence.values() for part in parts)
         self._nbytes += page.nbytes
         while self._nbytes > _MAX_BYTES:
-            self._nbytes -= self._pages.popleft().nbytes
+            self._nbytes -= (self._thinned or self._pages).popleft().nbytes
+
+    def thin(self, until_ms: int, busy: Container[Series]) -> None:
+        """Windows up to then are past every lookback, so only the span of a quiet series can reach them."""
+        while self._pages and self._pages[0].end_ms <= until_ms:
+            page = self._pages.popleft()
+            self._nbytes -= page.nbytes
+            rows = [row for row, one in enumerate(page.series) if one not in busy]
+            page.series, page.digests = [page.series[row] for row in rows], page.digests.take(rows)
+            page.evidence = {one: parts for one, parts in page.evidence.items() if one not in busy}
+            if rows or page.evidence:
+                self._thinned.append(page)
+                self._nbytes += page.nbytes
 
     def estimates(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Estimate]:
         """The quantile of each series over its span, which is either the latest window or in breach."""
         finder = _Finder(rule, series, counts.start_ms)
         parts, owners = [], []
-        for page in self._pages:
+        for page in (*self._thinned, *self._pages):
             if found := finder.find(page.end_ms, page.series):
                 parts.append(page.digests.take([row for row, _ in found]))
                 owners += [owner for _, owner in found]
@@ -101,7 +116,7 @@ class Journal:
     def evidence(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Evidence | None]:
         finder = _Finder(rule, series, counts.start_ms)
         parts: list[list[bytes]] = [[] for _ in series]
-        for page in reversed(self._pages):
+        for page in reversed((*self._thinned, *self._pages)):
             sampled = list(page.evidence)
             # Whole windows only: a part of one could leave out just the healthy hosts.
             wanted = [

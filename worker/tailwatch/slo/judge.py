@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from heapq import nsmallest
+from itertools import compress
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -77,6 +78,10 @@ class Judge:
         exceeded_ms = self._count(end_ms, series, digests, now_ms=end_ms)
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
         self._journal.trim_latest(exceeded_ms)
+        rules = self._rules.values()
+        if rules and not any(rule.burn_rates for rule in rules):  # those reach back for days
+            busy = compress(series, (digests.count >= max(rule.min_samples for rule in rules)).tolist())
+            self._journal.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
         return alerts
 
     def add_late(
