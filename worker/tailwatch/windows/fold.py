@@ -21,6 +21,8 @@ from tailwatch.windows.partial import Piece
 # Sees what went into each piece: its window's start, series and digests, and each value with its row.
 Observer = Callable[[int, Sequence[Series], Digests, Floats, Ints], None]
 _LEAST_EVIDENCE_BUDGET = 24
+# Sorting takes about 50 bytes an event, so a large window is folded in portions.
+_PORTION_EVENTS = 280_000
 
 
 class Folder:
@@ -35,15 +37,16 @@ class Folder:
         self._random = np.random.default_rng(0)
 
     def fold_events(self, batches: Sequence[Events]) -> Iterator[Piece]:
-        """One piece a window, with one row a series."""
+        """A piece has one window, and one row a series."""
         by_window: dict[int, list[Events]] = defaultdict(list)
         for batch in filter(len, batches):
             for start_ms, rows in self._by_window(batch.timestamp_ms):
                 by_window[start_ms].append(batch if rows is None else _select(batch, rows))
         total = sum(map(len, batches))
-        for start_ms, parts in sorted(by_window.items()):
-            budget = self._evidence_budget * sum(map(len, parts)) // total
-            yield self._piece(start_ms, parts, max(budget, _LEAST_EVIDENCE_BUDGET))
+        for start_ms, window in sorted(by_window.items()):
+            for parts in _portions(window):
+                budget = self._evidence_budget * sum(map(len, parts)) // total
+                yield self._piece(start_ms, parts, max(budget, _LEAST_EVIDENCE_BUDGET))
 
     def fold_uploads(self, batches: Sequence[Uploads]) -> Iterator[Piece]:
         """One piece a window. Rows stay apart, so that the agent can drop repeats."""
@@ -88,6 +91,11 @@ class Folder:
         found = collect_evidence(series, cuts, values, rows, event_at, self._random, evidence_budget)
         evidence = {one: [sample] for one, sample in found.items()}
         return Piece(start_ms, Block(series, digests, np.zeros(len(series), np.int64), evidence))
+
+
+def _portions(batches: Sequence[Events]) -> Iterator[Sequence[Events]]:
+    count = min(-(-sum(map(len, batches)) // _PORTION_EVENTS), len(batches))
+    return (batches[len(batches) * n // count : len(batches) * (n + 1) // count] for n in range(count))
 
 
 def _select(batch: Events, rows: Ints) -> Events:

@@ -1,5 +1,6 @@
 """Memory that is used again, because faulting in fresh pages costs more than filling them."""
 
+import mmap
 import weakref
 from collections import deque
 
@@ -17,8 +18,12 @@ class Pool:
     def take(self, size: int) -> NDArray[np.uint8]:
         if not self._block_bytes // 64 <= size <= self._block_bytes:
             return np.empty(size, np.uint8)
-        block = self._spare.pop() if self._spare else np.empty(self._block_bytes, np.uint8).data
+        block = self._spare.pop() if self._spare else self._new_block()
         # Views name the last array in their chain as their base, and the memoryview ends the chain here.
         loan = np.frombuffer(block, np.uint8, size)
         weakref.finalize(loan, self._spare.append, block)
         return loan
+
+    def _new_block(self) -> memoryview:
+        """Outside the heap, so that pages never filled take no memory and blocks leave no holes there."""
+        return memoryview(mmap.mmap(-1, self._block_bytes, mmap.MAP_PRIVATE))
