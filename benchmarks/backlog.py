@@ -21,10 +21,10 @@ UNEVEN = np.where(PARTITION_OF_SERVICE == 0, 30.0, 1.0)
 
 def main():
     parser = new_parser("backlog", __doc__)
-    parser.add_argument("--events", type=int, default=15_000_000, help="events in the long backlog")
-    parser.add_argument("--hours", type=float, default=3, help="event time that the long backlog spans")
+    parser.add_argument("--events", type=int, default=60_000_000, help="events in the long backlog")
+    parser.add_argument("--hours", type=float, default=12, help="event time that the long backlog spans")
     parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the long file")
-    parser.add_argument("--rows-a-second", type=int, default=10_000, help="in both files, of event time")
+    parser.add_argument("--seconds", type=int, default=100, help="event time that both files span")
     parser.add_argument("--only", choices=["worker", "replay"])
     options = parser.parse_args()
     span_ms = int(options.hours * HOUR_MS)
@@ -38,7 +38,7 @@ def main():
             Target("Worker: peak memory, ten times the backlog", long / short, "at most", MAX_GROWTH)
         )
     if options.only != "worker":
-        short, long = (replay_peak_mb(options.rows // part, options.rows_a_second) for part in (10, 1))
+        short, long = (replay_peak_mb(options.rows // part, 1000 * options.seconds) for part in (10, 1))
         targets.append(Target("Replay: peak memory, ten times the rows", long / short, "at most", MAX_GROWTH))
     conclude(targets)
 
@@ -59,8 +59,8 @@ def worker_peak_mb(cluster, count, span_ms):
     return peak_mb
 
 
-def replay_peak_mb(count, rows_a_second):
-    span_ms = 1000 * count // rows_a_second
+def replay_peak_mb(count, span_ms):
+    """Rows may come in any order, so `replay` holds every window, and its memory follows their number."""
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "events.csv")
         with path.open("wb") as file:

@@ -116,7 +116,11 @@ CONTENDERS = {
             needs_topics=("digests", "rollups", "alerts"),
         ),
         Contender(
-            "confluent", "Tailwatch, confluent reader", partial(_tailwatch, "confluent"), group=ingest_group
+            "confluent",
+            "Tailwatch, confluent reader",
+            partial(_tailwatch, "confluent"),
+            group=ingest_group,
+            sample_after_s=5,
         ),
         Contender(
             "dsl",

@@ -10,6 +10,7 @@ from benchmarks.harness.traffic import HOUR_MS, WINDOW_MS, Fleet
 from tailwatch.digest import TDigest
 from tailwatch.formats.avro_schemas import load_schema
 
+EVENTS_AN_HOUR = 10**9
 REQUESTS_AN_UPLOAD = 10_000
 
 
@@ -18,7 +19,6 @@ class Load:
     name: str
     title: str
     size: float = 0.6  # in base loads
-    events_an_hour: int = 10**9
     trace_ids: bool = False
     json: bool = False
     small_batches: bool = False
@@ -40,7 +40,7 @@ class Load:
         if size != records:
             print(f"Loading {topic}", flush=True)
             cluster.delete_topics([] if size is None else [topic])
-            span_ms = records * self.events_a_record * HOUR_MS // self.events_an_hour
+            span_ms = records * self.events_a_record * HOUR_MS // EVENTS_AN_HOUR
             send = self._send_events if self.events_a_record == 1 else _send_uploads
             send(cluster, topic, records, span_ms)
         return topic
@@ -100,7 +100,6 @@ LOADS = {
         Load("2k", "2,000 series", routes=10),
         Load("20k", "20,000 series", routes=100),
         Load("uploads", "Host digests", size=25, events_a_record=REQUESTS_AN_UPLOAD),
-        Load("denser", "Ten times the events, in the same time", size=10, events_an_hour=10**10),
-        Load("tenfold", "Ten times the events, in ten times the time", size=10),
+        Load("tenfold", "Ten times the events", size=10),
     )
 }

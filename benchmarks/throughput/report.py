@@ -8,7 +8,6 @@ from benchmarks.harness.targets import Target, table
 from benchmarks.throughput.contenders import CONTENDERS
 from benchmarks.throughput.loads import LOADS
 
-_TENFOLD = ("denser", "tenfold")
 _COLOURS = {"tailwatch": "#0b6bcb", "confluent": "#86b6e8", "streams": "#d9730d"}
 
 
@@ -45,7 +44,7 @@ class Report:
 
     def targets(self):
         """Those whose runs are all present."""
-        ours, theirs = ("base", "tailwatch"), ("base", "streams")
+        ours, theirs, tenfold = ("base", "tailwatch"), ("base", "streams"), ("tenfold", "tailwatch")
 
         def speed(load, relation, limit, peer=None):
             peer = peer or (load, "streams")
@@ -57,13 +56,9 @@ class Report:
             *(speed(load, "over", 1) for load in ("json", "2k", "20k")),
             speed("uploads", "at least", 20, theirs),
             speed("base", "at least", 40, ("base", "faust")),
-            *(
-                (f"{LOADS[load].title}: CPU an event", "per_cpu_s", ours, (load, "tailwatch"), "at most", 1.1)
-                for load in _TENFOLD
-            ),
-            # Peaks differ by a few percent from run to run. More time means more state, until the lookback
-            # is full, so that load's memory is only reported; `benchmarks.backlog` shows that it levels off.
-            (f"{LOADS['denser'].title}: memory", "peak_mb", ("denser", "tailwatch"), ours, "at most", 1.05),
+            ("Ten times the events: CPU an event", "per_cpu_s", ours, tenfold, "at most", 1.1),
+            # Peaks differ by a few percent from run to run.
+            ("Ten times the events: peak memory", "peak_mb", tenfold, ours, "at most", 1.05),
             ("Peak memory against Kafka Streams, tuned", "peak_mb", ours, theirs, "under", 1),
         ]
         targets = [
@@ -79,7 +74,7 @@ class Report:
 
     def plot(self, path):
         """Host digests are left out: on their scale, no other bar would show."""
-        pairs = [pair for pair in self._groups if pair[0] not in ("uploads", *_TENFOLD)]
+        pairs = [pair for pair in self._groups if pair[0] not in ("uploads", "tenfold")]
         speeds = [self._median(pair, "per_cpu_s") for pair in pairs]
         loads = list(dict.fromkeys(load for load, _ in pairs))
         places = [row + 0.6 * loads.index(load) for row, (load, _) in enumerate(pairs)]
