@@ -12,7 +12,7 @@ BOOKMARK_V1 = '{"tailwatch":1,"layout":"L","first_partition_count":4,"progress_m
 
 def test_a_partition_pauses_only_when_it_leads_in_both_time_and_events():
     state = SourceState(Settings(), 0, Bookmark("", 1), NOW_MS)
-    state.note_events(50_000, 1_000_000, NOW_MS)
+    state.note_events(25_000, 1_000_000, NOW_MS)
     assert not state.far_ahead_of(0)
     state.note_events(3_600_000, 1000, NOW_MS)
     assert not state.far_ahead_of(0)

@@ -64,6 +64,20 @@ def test_many_series_fit_kafkas_record_limit_and_a_commit_writes_only_what_is_ne
     assert sum(record["count"] for record in job.records["rollup"]) == 3 * 3000 * 25 + 1
 
 
+def test_a_busy_window_stays_small_and_accurate_through_its_many_merges():
+    job, random, sent = Pipeline(), np.random.default_rng(2), []
+    for _ in range(60):
+        latencies = random.lognormal(3, 1, 1500).tolist()
+        job.flush([event(1, latency) for latency in latencies])
+        sent += latencies
+        assert sum(map(len, job.changelog.values())) < 15_000
+    job.wait(15)
+    (record,) = job.records["rollup"]
+    for q in (0.5, 0.99, 0.999):
+        exact = np.quantile(sent, q, method="inverted_cdf")
+        assert record["quantiles"][str(q)] == pytest.approx(exact, rel=0.005)
+
+
 def test_what_came_between_two_commits_takes_one_key_for_its_window():
     source, job = Pipeline(), Pipeline()
     for _ in range(5):

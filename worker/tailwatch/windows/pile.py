@@ -11,8 +11,8 @@ from tailwatch.digest import Shape
 from tailwatch.windows.block import Block, join_blocks, merge_blocks
 
 _MOST_LAYERS = 32
-# The newer blocks may reach this many times the oldest, up to this size. Each merge then does more.
-_SMALL_GROWTH, _SMALL_BYTES = 8, 16 << 20
+# Merging many series is dear, so the newer blocks may take this much for each, up to a limit.
+_ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES = 8 << 10, 16 << 20
 
 
 class Layer:
@@ -53,7 +53,7 @@ class Pile:
         layers = self._layers
         layers.append(Layer(layers[-1].number + 1 if layers else 0, block))
         oldest_bytes, newer_bytes = layers[0].nbytes, sum(layer.nbytes for layer in layers[1:])
-        room_bytes = max(oldest_bytes, min(_SMALL_GROWTH * oldest_bytes, _SMALL_BYTES))
+        room_bytes = max(oldest_bytes, min(_ROOM_BYTES_A_SERIES * len(layers[0].series), _MOST_ROOM_BYTES))
         if len(layers) > _MOST_LAYERS or newer_bytes > room_bytes:
             self._merge_from(0 if newer_bytes > oldest_bytes else 1)
 

@@ -6,7 +6,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.stream.ingest.bookmark import Bookmark
 
 # A partition pauses only when it leads by both measures; a smaller lead costs the agent little memory.
-_LEAD_WINDOWS = 6
+_LEAD_WINDOWS = 3
 _LEAD_EVENTS = 200_000
 # Past this, the oldest two steps of a lead are joined.
 _MOST_STEPS = 1024
