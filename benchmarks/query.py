@@ -13,14 +13,15 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.process import Process, tailwatch_command
 from benchmarks.harness.targets import Target, conclude, table
+from benchmarks.harness.traffic import HOUR_MS, WINDOW_MS
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import format_time
 from tailwatch.digest import Digests
 from tailwatch.formats.outputs import OutputWriter
 from tailwatch.stream.topics import ensure_topics
+from tailwatch.wall_clock import now_ms
 from tests.support.programs import free_port
 
-WINDOW_MS, HOUR_MS = 10_000, 3_600_000
 WINDOWS_AN_HOUR = HOUR_MS // WINDOW_MS
 HOURS = 26
 EVENTS_A_WINDOW = 1000
@@ -83,7 +84,7 @@ def measure(cluster, series):
     with cluster.new_prefix() as prefix:
         settings = Settings(bootstrap=cluster.bootstrap, prefix=prefix, input_topic=prefix, partitions=1)
         ensure_topics(AdminClient({"bootstrap.servers": cluster.bootstrap}), settings)
-        start_ms = (time.time_ns() // 1_000_000 // HOUR_MS - HOURS) * HOUR_MS
+        start_ms = (now_ms() // HOUR_MS - HOURS) * HOUR_MS
         publish(settings, start_ms, series)
         address = f"127.0.0.1:{free_port()}"
         url, where = f"http://{address}", ("--bootstrap", cluster.bootstrap, "--prefix", prefix)

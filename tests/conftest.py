@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.job import Job
 from tests.support.kafka import Broker
 from tests.support.programs import REPOSITORY
 
@@ -38,6 +39,11 @@ def bootstrap(tmp_path_factory):
 @pytest.fixture
 def prefix():
     return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def job(bootstrap, prefix, tmp_path):
+    return Job(bootstrap, prefix, tmp_path)
 
 
 @pytest.fixture(scope="session")

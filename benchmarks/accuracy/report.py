@@ -5,6 +5,7 @@ import re
 from matplotlib.figure import Figure
 
 from benchmarks.accuracy.contest import TAIL
+from benchmarks.harness.targets import table
 
 PLOT_FLOOR = 1e-4
 
@@ -18,7 +19,7 @@ def targets_table(targets):
         ]
         for one in targets
     ]
-    return _table(["", "Target", "Measured"], rows)
+    return table(["", "Target", "Measured"], rows)
 
 
 def comparison_table(scores):
@@ -38,7 +39,7 @@ def comparison_table(scores):
                 f"{max(one.tail_rank_distance for one in every) * 1e6:,.0f}",
             ]
         )
-    return _table(["", "KB", *names, "p50, worst", "p99.99, worst", "p99.9 rank ppm, worst"], rows)
+    return table(["", "KB", *names, "p50, worst", "p99.99, worst", "p99.9 rank ppm, worst"], rows)
 
 
 def plot(scores, path):
@@ -74,8 +75,3 @@ def _tail_error(score):
 
 def _percent(share):
     return f"{share:.2%}" if share < 0.1 else f"{share:,.0%}"
-
-
-def _table(headers, rows):
-    lines = [headers, ["---", *["--:"] * (len(headers) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,23 +1,16 @@
-import json
 import math
-import subprocess
-import sys
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from tailwatch.accuracy.audit import FEEDS
+from tests.support.job import json_lines, tailwatch
 
 LATENCIES = {
     "busy": np.random.default_rng(1).lognormal(3, 1, 20_000).round(3),
     "[red]quiet\x1b[2J": np.array([0.0, 0.0, 7.0]),
 }
-
-
-def accuracy(*arguments):
-    command = [sys.executable, "-m", "tailwatch", "accuracy", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +26,7 @@ def events(tmp_path_factory):
 
 
 def findings(*arguments):
-    return [json.loads(line) for line in accuracy(*arguments, "--json").stdout.splitlines()]
+    return json_lines(tailwatch("accuracy", *arguments, "--json"))
 
 
 def test_every_figure_agrees_with_one_worked_out_from_the_file(events):
@@ -56,7 +49,7 @@ def test_a_coarse_digest_shows_a_larger_error(events):
 
 
 def test_the_table_shows_names_as_plain_text(events):
-    text = accuracy(events).stdout
+    text = tailwatch("accuracy", events).stdout
     assert "busy: 20,000 events" in text
     assert r"[red]quiet\x1b[2J: 3 events" in text
     assert "within the digest's bounds in 40 of 40 answers" in text
@@ -64,7 +57,7 @@ def test_the_table_shows_names_as_plain_text(events):
 
 def test_a_file_without_events_gets_one_line(tmp_path):
     (path := tmp_path / "empty.csv").write_text("timestamp,service,latency_ms\n")
-    result = accuracy(path)
+    result = tailwatch("accuracy", path)
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
 
 

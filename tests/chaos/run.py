@@ -11,13 +11,13 @@ from confluent_kafka.admin import (
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
-    NewTopic,
 )
 
 from tests.chaos.faults import FAULTS
 from tests.chaos.fleet import Fleet
 from tests.chaos.load import PARTITIONS, SERVICES, Load, now_ms
 from tests.chaos.oracle import ROLLUP_MS, THRESHOLD_MS, WINDOW_MS, judge
+from tests.support.kafka import create_topic
 from tests.support.outputs import SCHEMA_OF_OUTPUT, decode, open_committed, read_output
 from tests.support.programs import wait_for
 
@@ -106,7 +106,7 @@ class Run:
         self.wait(caught_up, "a new window of every service")
 
     def _start(self, stack, workers):
-        self._admin.create_topics([NewTopic(self._input_topic, PARTITIONS)])[self._input_topic].result(90)
+        create_topic(self._bootstrap, self._input_topic, PARTITIONS)
         stack.enter_context(self.fleet)
         # On a fresh checkout the first start compiles, and the others find its work cached.
         self.fleet.add()

@@ -6,14 +6,13 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tailwatch.formats.avro_schemas import load_schema
 from tests.decoding.samples import event
-from tests.support.job import Job, total
+from tests.support.job import total
 from tests.support.outputs import read_committed
 from tests.support.programs import wait_for
 from tests.support.registry import MockRegistry
 
 
-def test_events_sent_during_a_registry_outage_all_count_once_it_ends(bootstrap, prefix, tmp_path):
-    job = Job(bootstrap, prefix, tmp_path)
+def test_events_sent_during_a_registry_outage_all_count_once_it_ends(job):
     with MockRegistry() as registry, job.worker("--registry", registry.url) as worker:
         client = SchemaRegistryClient({"url": registry.url})
         serialize, deserialize = AvroSerializer(client, load_schema("event").text), AvroDeserializer(client)
@@ -26,12 +25,12 @@ def test_events_sent_during_a_registry_outage_all_count_once_it_ends(bootstrap, 
         registry.failure = None
 
         def counted():
-            context = SerializationContext(f"{prefix}.digests", MessageField.VALUE)
+            context = SerializationContext(f"{job.prefix}.digests", MessageField.VALUE)
             return total(
-                deserialize(found.value(), context) for found in read_committed(bootstrap, context.topic)
+                deserialize(found.value(), context) for found in read_committed(job.bootstrap, context.topic)
             )
 
         wait_for(lambda: counted() >= len(values), "the events to be counted")
         assert worker.stop() == 0
         assert counted() == len(values)
-        assert read_committed(bootstrap, f"{prefix}.dead-letters") == []
+        assert read_committed(job.bootstrap, f"{job.prefix}.dead-letters") == []

@@ -4,7 +4,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.support.job import Job, avro_event
+from tests.support.job import avro_event
 from tests.support.programs import REPOSITORY, require, wait_for
 from tests.support.worker import Worker
 
@@ -87,10 +87,11 @@ def test_the_rules_watch_this_release_alone(tmp_path):
     subprocess.run([require("promtool"), "check", "rules", tmp_path / "rules.yaml"], check=True)
 
 
-def test_real_workers_run_from_the_rendered_command_variables_and_settings(bootstrap, prefix, tmp_path):
-    job = Job(bootstrap, prefix, tmp_path)
+def test_real_workers_run_from_the_rendered_command_variables_and_settings(job, tmp_path):
     job.send([avro_event(job.past_ms, "checkout", 900, endpoint="/pay")] * 200)
-    where = f"settings.bootstrap={bootstrap},settings.prefix={prefix},settings.input_topic={job.input}"
+    where = (
+        f"settings.bootstrap={job.bootstrap},settings.prefix={job.prefix},settings.input_topic={job.input}"
+    )
     manifests = render("--values", CHART / "ci" / "split-values.yaml", "--set", where)
     for name, text in manifests["ConfigMap", "prod-tailwatch"]["data"].items():
         (tmp_path / name).write_text(text)

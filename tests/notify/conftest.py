@@ -3,7 +3,6 @@ import uuid
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client import CollectorRegistry
 
 from tailwatch.config.settings import Settings
@@ -11,6 +10,7 @@ from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.notify.notifier import Notifier
 from tests.slo.timeline import Timeline, requests
 from tests.support.alertmanager import Receiver
+from tests.support.kafka import create_topic
 
 
 class Agent:
@@ -18,8 +18,7 @@ class Agent:
 
     def __init__(self, bootstrap, prefix):
         self.bootstrap, self.prefix, self.topic = bootstrap, prefix, f"{prefix}.alerts"
-        admin = AdminClient({"bootstrap.servers": bootstrap})
-        admin.create_topics([NewTopic(self.topic, 2)])[self.topic].result()
+        create_topic(bootstrap, self.topic, 2)
         self.producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix})
         self.producer.init_transactions()
         [self._template] = Timeline().window(requests(10_000, 100))

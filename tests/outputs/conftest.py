@@ -2,10 +2,10 @@ from contextlib import contextmanager
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from tailwatch.config.settings import Settings
 from tailwatch.formats.outputs import OutputWriter
+from tests.support.kafka import create_topic
 
 
 class Topic:
@@ -14,8 +14,7 @@ class Topic:
     def __init__(self, settings, name):
         self.name = name
         self._writer = OutputWriter(settings)
-        admin = AdminClient({"bootstrap.servers": settings.bootstrap})
-        admin.create_topics([NewTopic(name, 2)])[name].result()
+        create_topic(settings.bootstrap, name, 2)
         config = {"bootstrap.servers": settings.bootstrap, "transactional.id": name, "retry.backoff.ms": 10}
         self.producer = Producer(config)
         self.producer.init_transactions()

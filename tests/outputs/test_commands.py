@@ -8,12 +8,12 @@ import sys
 import time
 
 import pytest
-from confluent_kafka.admin import AdminClient, NewTopic
 from typer.testing import CliRunner
 
 from tailwatch.cli.main import build_app
 from tailwatch.errors import TailwatchError
 from tests.outputs.samples import ALERT, DEAD_LETTER, START_MS, digest_record
+from tests.support.kafka import create_topic
 from tests.support.outputs import decode, read_committed
 from tests.support.programs import REPOSITORY
 
@@ -52,8 +52,8 @@ def test_send_writes_each_row_of_a_pipe_keyed_by_service_and_dated_now(settings,
 
 
 def test_send_fails_when_the_broker_refuses_a_record(settings, tailwatch, tmp_path):
-    admin, topic = AdminClient({"bootstrap.servers": settings.bootstrap}), settings.input_topic
-    admin.create_topics([NewTopic(topic, 1, config={"max.message.bytes": "10"})])[topic].result()
+    topic = settings.input_topic
+    create_topic(settings.bootstrap, topic, config={"max.message.bytes": "10"})
     (tmp_path / "one.csv").write_text(f"timestamp,service,latency_ms\n{START_MS},a,1\n")
     error = tailwatch("send", tmp_path / "one.csv", "--input-topic", topic).exception
     assert isinstance(error, TailwatchError)

@@ -9,10 +9,10 @@ from confluent_kafka.admin import AdminClient
 
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import parse_time_ms
-from tailwatch.digest import TDigest
 from tailwatch.formats.outputs import OutputWriter
 from tailwatch.stream.routing import partition_of
 from tailwatch.stream.topics import ensure_topics
+from tests.outputs import samples
 
 MINUTE, HOUR = 60_000, 3_600_000
 T0 = parse_time_ms("2026-01-05T00:00:00Z")
@@ -21,13 +21,8 @@ PARTITIONS = 2
 
 
 def digest_record(service, start, end, values, labels=None, late=False):
-    digest = TDigest(values, cuts=[THRESHOLD_MS])
-    return {
-        **{"id": uuid.uuid4().hex, "origin": "test", "service": service, "labels": labels or {}},
-        **{"start": start, "end": end, "late": late, "quantiles": {}, "over": []},
-        **{"count": digest.count, "sum_ms": digest.sum, "min_ms": digest.min, "max_ms": digest.max},
-        "digest": digest.to_bytes(),
-    }
+    own = {"id": uuid.uuid4().hex, "service": service, "labels": labels or {}}
+    return samples.digest_record(values, **own, start=start, end=end, late=late)
 
 
 class Published:

@@ -3,13 +3,11 @@ import json
 import numpy as np
 
 from tailwatch.config.units import format_time
-from tests.support.job import Job, avro_event, json_lines, tailwatch
+from tests.support.job import avro_event, json_lines, tailwatch
 
 
-def test_the_command_and_the_api_count_a_real_workers_events_once_late_ones_included(
-    bootstrap, prefix, tmp_path
-):
-    job, rng = Job(bootstrap, prefix, tmp_path), np.random.default_rng(3)
+def test_the_command_and_the_api_count_a_real_workers_events_once_late_ones_included(job):
+    rng = np.random.default_rng(3)
     times, latencies = job.past_ms + rng.integers(20_000, size=1200), rng.lognormal(4, 1.5, 1200)
     events = [
         avro_event(time, latency_ms=ms) for time, ms in zip(times.tolist(), latencies.tolist(), strict=True)
@@ -22,7 +20,7 @@ def test_the_command_and_the_api_count_a_real_workers_events_once_late_ones_incl
         assert any(record["late"] for record in job.wait_for_total("rollups", 1200))
         job.wait_for_total("digests", 1200)
         served = worker.get(f"/api/v1/query?service=shop&from={format_time(start)}&to={format_time(end)}")[1]
-    where = ("--bootstrap", bootstrap, "--prefix", prefix, "--service", "shop")
+    where = ("--bootstrap", job.bootstrap, "--prefix", job.prefix, "--service", "shop")
     (printed,) = json_lines(
         tailwatch("query", *where, "--from", format_time(start), "--to", format_time(end), "--json")
     )

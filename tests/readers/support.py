@@ -5,13 +5,12 @@ import uuid
 from collections import defaultdict
 
 from confluent_kafka import Consumer, Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from tailwatch.columns import Source
 from tailwatch.config.settings import Settings
 from tailwatch.stream.connection import confluent_config
 from tailwatch.stream.readers import consumer_config, open_reader
-from tests.support.programs import wait_for
+from tests.support.kafka import create_topic
 
 READERS = ("batch", "confluent")
 
@@ -23,10 +22,9 @@ def rows_of(records):
     ]
 
 
-def create_topic(bootstrap, topic, partitions=1, **options):
-    admin = AdminClient({"bootstrap.servers": bootstrap})
-    admin.create_topics([NewTopic(topic, partitions, **options)])[topic].result()
-    wait_for(lambda: admin.list_topics(topic, 10).topics[topic].partitions, "the topic")
+def new_source(bootstrap, topic, partitions=1, **options):
+    """The first partition of a new topic."""
+    create_topic(bootstrap, topic, partitions, **options)
     return Source(topic, 0)
 
 

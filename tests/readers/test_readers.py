@@ -5,7 +5,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tailwatch.columns import Source
-from tests.readers.support import READERS, Member, create_topic, numbered, produce
+from tests.readers.support import READERS, Member, new_source, numbered, produce
 
 pytestmark = pytest.mark.parametrize("kind", READERS)
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.parametrize("kind", READERS)
 @pytest.fixture
 def source(bootstrap, prefix):
     """The first of two partitions."""
-    return create_topic(bootstrap, prefix, 2)
+    return new_source(bootstrap, prefix, 2)
 
 
 def test_an_open_transaction_is_lag_and_its_abort_ends_the_lag(kind, bootstrap, source):
@@ -57,7 +57,7 @@ def test_a_rewind_drops_what_was_fetched_and_starts_inside_a_batch(kind, bootstr
 
 
 def test_large_batches_of_interleaved_topics_all_arrive(kind, bootstrap, source):
-    second = create_topic(bootstrap, f"{source.topic}-second", config={"max.message.bytes": "3000000"})
+    second = new_source(bootstrap, f"{source.topic}-second", config={"max.message.bytes": "3000000"})
     sources = {source: bytes(500_000), second: bytes(2_000_000), Source(source.topic, 1): b"small"}
     for each, value in sources.items():
         produce(bootstrap, each, [value] * 3, **{"message.max.bytes": 3_000_000})
@@ -129,7 +129,7 @@ def test_a_recreated_topic_is_read_from_its_start(kind, bootstrap, source, caplo
     with Member(kind, bootstrap, source.topic) as member:
         member.read_to(source, 5)
         admin.delete_topics([source.topic])[source.topic].result()
-        create_topic(bootstrap, source.topic, 2)
+        new_source(bootstrap, source.topic, 2)
         produce(bootstrap, source, numbered("new", 3))
         member.read_to(source, 3)
         # A rebalance, if the deletion caused one, has cleared the old rows.

@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tailwatch.errors import TailwatchError
-from tests.readers.support import READERS, Member, create_topic, numbered, produce
+from tests.readers.support import READERS, Member, new_source, numbered, produce
 from tests.support.kafka import LIGHT_JVM, Broker, new_cluster_id
 from tests.support.programs import free_port, wait_for
 
@@ -51,7 +51,7 @@ def second_broker(bootstrap, controller, tmp_path):
 def write_compacted(bootstrap, topic):
     """Batches in every codec that have lost their first, middle and last records. Returns what is left."""
     eager = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
-    source = create_topic(bootstrap, topic, config=eager)
+    source = new_source(bootstrap, topic, config=eager)
     kept = []
     for codec in CODECS:
         producer = Producer({"bootstrap.servers": bootstrap, "compression.type": codec, "linger.ms": 1000})
@@ -135,9 +135,9 @@ def test_both_readers_follow_a_new_leader_notice_a_truncation_and_stop_at_a_bad_
 ):
     admin = AdminClient({"bootstrap.servers": bootstrap})
     wait_for(lambda: len(admin.list_topics(timeout=10).brokers) == 2, "the second broker")
-    moved = create_topic(bootstrap, f"{prefix}-moved", replica_assignment=[[2, 1]])
-    cut = create_topic(bootstrap, f"{prefix}-cut", replica_assignment=[[2]])
-    damaged = create_topic(bootstrap, f"{prefix}-damaged", replica_assignment=[[2]])
+    moved = new_source(bootstrap, f"{prefix}-moved", replica_assignment=[[2, 1]])
+    cut = new_source(bootstrap, f"{prefix}-cut", replica_assignment=[[2]])
+    damaged = new_source(bootstrap, f"{prefix}-damaged", replica_assignment=[[2]])
 
     def segment(source):
         return second_broker.directory / "data" / f"{source.topic}-0" / f"{0:020}.log"

@@ -9,11 +9,11 @@ from collections import Counter
 
 import pytest
 from confluent_kafka import KafkaException, Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from tailwatch import Recorder, TDigest
 from tailwatch import recorder as recorder_module
 from tailwatch.recorder.seconds import Backlog
+from tests.support.kafka import create_topic
 from tests.support.outputs import decode, encode, read_committed, read_output
 from tests.support.programs import REPOSITORY, free_port, wait_for
 from tests.support.worker import QUICK_FLAGS, Worker
@@ -21,8 +21,7 @@ from tests.support.worker import QUICK_FLAGS, Worker
 
 @pytest.fixture
 def topic(bootstrap, prefix):
-    admin = AdminClient({"bootstrap.servers": bootstrap})
-    admin.create_topics([NewTopic(prefix, 1)])[prefix].result()
+    create_topic(bootstrap, prefix)
     return prefix
 
 
@@ -159,6 +158,7 @@ FORKS = """
 import multiprocessing, os, sys, threading
 import tailwatch.recorder
 from tailwatch import Recorder
+from tests.support.kafka import create_topic
 from tests.support.outputs import read_committed
 from tests.support.programs import wait_for
 

@@ -5,7 +5,6 @@ from confluent_kafka.admin import (
     AclOperation,
     AclPermissionType,
     AdminClient,
-    NewTopic,
     ResourcePatternType,
     ResourceType,
     ScramCredentialInfo,
@@ -14,8 +13,8 @@ from confluent_kafka.admin import (
 )
 
 from tests.security.certificates import Authority
-from tests.support.kafka import LIGHT_JVM, Broker
-from tests.support.programs import free_port, wait_for
+from tests.support.kafka import LIGHT_JVM, Broker, create_topic
+from tests.support.programs import free_port
 
 PASSWORD = "correct horse, b4ttery=$taple"
 KEY_PASSWORD = "key-secret-52d9"
@@ -75,8 +74,7 @@ class SecureBroker(Broker):
         self.admin.alter_user_scram_credentials([change])[user].result(60)
 
     def create_topic(self, name):
-        self.admin.create_topics([NewTopic(name, 2)])[name].result(60)
-        wait_for(lambda: name in self.admin.list_topics(timeout=60).topics, "the topic")
+        create_topic(self.bootstrap, name, 2)
 
     def allow(self, user, grants):
         """`grants` are (resource type, name, pattern type, operation), as Kafka spells them."""

@@ -6,9 +6,10 @@ import sys
 import time
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.kafka import create_topic
 from tests.support.outputs import encode, read_output
 from tests.support.programs import wait_for
 from tests.support.worker import QUICK_FLAGS, Worker
@@ -52,8 +53,7 @@ class Job:
 
     def create(self, topic, partitions=4, **config):
         settings = {name.replace("_", "."): value for name, value in config.items()}
-        self.admin.create_topics([NewTopic(topic, partitions, 1, config=settings)])[topic].result()
-        wait_for(lambda: topic in self.admin.list_topics(timeout=20).topics, f"topic {topic}")
+        create_topic(self.bootstrap, topic, partitions, config=settings)
 
     def worker(self, *flags, name="worker", **options):
         return Worker(self.directory / name, *self.flags, *QUICK_FLAGS, *flags, **options)

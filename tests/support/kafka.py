@@ -6,12 +6,21 @@ import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+from confluent_kafka.admin import AdminClient, NewTopic
+
 from tests.support.maven import classpath
 from tests.support.programs import free_port, require, wait_for
 
 JARS = ("org.apache.kafka:kafka_2.13:4.1.1", "org.slf4j:slf4j-simple:1.7.36")
 # Starts sooner and costs less, but would be unfair to a benchmark.
 LIGHT_JVM = ("-Xmx400m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+
+def create_topic(bootstrap, topic, partitions=1, **options):
+    """Returns once the broker shows it."""
+    admin = AdminClient({"bootstrap.servers": bootstrap})
+    admin.create_topics([NewTopic(topic, partitions, **options)])[topic].result(90)
+    wait_for(lambda: admin.list_topics(topic, 20).topics[topic].partitions, f"topic {topic}")
 
 
 def new_cluster_id():

@@ -12,6 +12,7 @@ from urllib.request import Request, urlopen
 from prometheus_client import CollectorRegistry
 
 from tailwatch.web.server import serve
+from tests.outputs.samples import ALERT
 from tests.query.published import MINUTE, T0, THRESHOLD_MS
 
 NEWEST = T0 + 90 * MINUTE
@@ -65,11 +66,11 @@ def alert_record(service, state, at, **changes):
         "sampled": [],
     }
     return {
-        **{"id": f"{service}{state}{at}", "origin": "test", "state": state, "objective": "p99.9"},
-        **{"kind": "quantile", "service": service, "labels": {}, "severity": "page", "extra_labels": {}},
-        **{"runbook": None, "at": at, "since": at - MINUTE, "span_start": at - MINUTE, "reason": None},
-        **{"quantile": 0.999, "threshold_ms": THRESHOLD_MS, "count": 250, "slow_count": 12},
-        **{"slow_count_max": 12, "value_ms": 4000.0, "value_low_ms": 3900.0, "value_high_ms": 4100.0},
+        **ALERT,
+        **{"id": f"{service}{state}{at}", "state": state, "service": service, "extra_labels": {}},
+        **{"at": at, "since": at - MINUTE, "span_start": at - MINUTE},
+        **{"count": 250, "slow_count": 12, "slow_count_max": 12},
+        **{"value_ms": 4000.0, "value_low_ms": 3900.0, "value_high_ms": 4100.0},
         **{"burn_rate": 48.0, "budget_remaining": 0.62, "evidence": evidence if state == "firing" else None},
         **changes,
     }
