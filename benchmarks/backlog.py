@@ -21,8 +21,8 @@ UNEVEN = np.where(PARTITION_OF_SERVICE == 0, 30.0, 1.0)
 
 def main():
     parser = new_parser("backlog", __doc__)
-    parser.add_argument("--events", type=int, default=60_000_000, help="events in the long backlog")
-    parser.add_argument("--hours", type=float, default=12, help="event time that the long backlog spans")
+    parser.add_argument("--events", type=int, default=15_000_000, help="events in the long backlog")
+    parser.add_argument("--hours", type=float, default=3, help="event time that the long backlog spans")
     parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the long file")
     parser.add_argument("--seconds", type=int, default=100, help="event time that both files span")
     parser.add_argument("--only", choices=["worker", "replay"])
