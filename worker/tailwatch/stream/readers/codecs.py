@@ -25,6 +25,7 @@ FULL = -2
 
 _NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
 _LZ4_MAGIC = 0x184D2204
+_SHORT = 48  # bytes of an LZ4 literal or match
 _XERIAL_MAGIC = int.from_bytes(b"\x82SNAPPY\0", signed=True)
 _ZSTD_TOO_SMALL = -70
 _Z_STREAM_END, _Z_FINISH, _Z_GZIP_WINDOW = 1, 4, 31
@@ -101,22 +102,42 @@ def _lz4_length(data: Bytes, at: int, end: int, length: int) -> tuple[int, int]:
 
 
 @inlined
+def _lz4_short_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> tuple[int, int]:
+    """Expand sequences until one is long, or near either end. Returns where it stopped in each buffer.
+
+    Random ids make lengths unpredictable, so it copies fixed sizes and never branches on a short length.
+    """
+    while at + 2 * _SHORT <= end and to + 2 * _SHORT <= len(out):
+        token = byte(data, at)
+        extended = (token + 16) >> 8
+        literals = (token >> 4) + (byte(data, at + 1) & -extended)
+        if literals > _SHORT:
+            break
+        start = at + 1 + extended
+        distance, extended = little16(data, start + literals), ((token & 15) + 1) >> 4
+        length = 4 + (token & 15) + (byte(data, start + literals + 2) & -extended)
+        if length > _SHORT or not 16 <= distance <= to + literals - first:
+            break
+        copy(out, to, data, start, _SHORT)
+        to += literals
+        for step in range(0, _SHORT, 16):
+            copy(out, to + step, out, to + step - distance, 16)
+        at, to = start + literals + 2 + extended, to + length
+    return at, to
+
+
+@inlined
 def _lz4_block(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> int:
     while at < end:
+        at, to = _lz4_short_sequences(data, at, end, out, to, first)
         token = byte(data, at)
-        length = token >> 4
-        if length < 15 and at + 17 <= end and to + 16 <= len(out):  # the usual case, without a loop
-            copy(out, to, data, at + 1, 16)
-            at += 1 + length
-            to += length
-        else:
-            length, at = _lz4_length(data, at + 1, end, length)
-            if length > end - at:
-                return CORRUPT
-            to = _stored(data, at, at + length, out, to)
-            at += length
-            if to < 0 or end - at < 2:
-                return to if to < 0 or at == end else CORRUPT
+        length, at = _lz4_length(data, at + 1, end, token >> 4)
+        if length > end - at:
+            return CORRUPT
+        to = _stored(data, at, at + length, out, to)
+        at += length
+        if to < 0 or end - at < 2:
+            return to if to < 0 or at == end else CORRUPT
         distance = little16(data, at)
         length, at = _lz4_length(data, at + 2, end, token & 15)
         length += 4
