@@ -103,7 +103,8 @@ class Worker:
                     raise_if_refused()
             finally:
                 self.stop()
-                await asyncio.wait(running)
+                # Takes their errors too, or asyncio would print them after the one that names the cause.
+                await asyncio.gather(*running, return_exceptions=True)
             await asyncio.gather(*running)
 
 
