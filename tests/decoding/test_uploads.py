@@ -9,6 +9,7 @@ from tailwatch.formats.decoding import Decoder
 from tailwatch.formats.outputs import OutputWriter
 from tailwatch.series import OVERFLOW, Series
 from tests.decoding.samples import NOW_MS, avro_event, decode, mutate, reasons, records_of, rows_of
+from tests.outputs import samples
 from tests.support.registry import MockRegistry
 
 DIGEST = TDigest([1.0, 2.0, 30.0]).to_bytes()
@@ -21,16 +22,7 @@ def upload(**fields):
 
 
 def digest_record(settings=None, **fields):
-    record = {
-        "id": "r1",
-        "origin": "eu",
-        "late": False,
-        "count": 3,
-        "sum_ms": 33.0,
-        "min_ms": 1.0,
-        "max_ms": 30.0,
-    }
-    record |= {"quantiles": {}, "over": []} | COMMON | fields
+    record = samples.digest_record([1.0, 2.0, 30.0], id="r1") | COMMON | fields
     return OutputWriter(settings or Settings()).encode("digest", "tailwatch.digests", record)
 
 

@@ -12,6 +12,12 @@ def broker(tmp_path_factory):
         yield broker
 
 
+@pytest.fixture
+def topic(broker, prefix):
+    broker.create_topic(f"{prefix}-events")
+    return f"{prefix}-events"
+
+
 @pytest.fixture(scope="package")
 def login(broker):
     """Builds the settings of one way to log in, with changes to its `kafka` section."""

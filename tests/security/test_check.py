@@ -30,12 +30,6 @@ def subjects(lines):
 
 
 @pytest.fixture
-def topic(broker, prefix):
-    broker.create_topic(f"{prefix}-events")
-    return f"{prefix}-events"
-
-
-@pytest.fixture
 def check_as_user(broker, login, prefix, topic):
     """Runs `check --connect` as a new user who has these ACLs."""
 

@@ -14,12 +14,6 @@ from tests.support.worker import QUICK_FLAGS, Worker
 
 
 @pytest.fixture
-def topic(broker, prefix):
-    broker.create_topic(f"{prefix}-events")
-    return f"{prefix}-events"
-
-
-@pytest.fixture
 def flags(prefix, topic):
     return "--prefix", prefix, "--input-topic", topic, "--threshold", "10ms", *QUICK_FLAGS
 
