@@ -16,7 +16,7 @@ from benchmarks.harness.loader import Loader
 from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
 from benchmarks.harness.traffic import GRACE_MS, SERVICES, THRESHOLD_MS, WINDOW_MS, Fleet
-from tailwatch.wall_clock import now_ms
+from tailwatch.runtime.wall_clock import now_ms
 from tests.support.alertmanager import Alertmanager
 
 TICK_MS = 50

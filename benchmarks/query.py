@@ -15,11 +15,11 @@ from benchmarks.harness.process import Process, tailwatch_command
 from benchmarks.harness.targets import Target, conclude, table
 from benchmarks.harness.traffic import HOUR_MS, WINDOW_MS
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import format_time
 from tailwatch.digest import Digests
-from tailwatch.formats.outputs import OutputWriter
-from tailwatch.stream.topics import ensure_topics
-from tailwatch.wall_clock import now_ms
+from tailwatch.kafka.topics import ensure_topics
+from tailwatch.model.times import format_time
+from tailwatch.outputs.encodings import OutputWriter
+from tailwatch.runtime.wall_clock import now_ms
 from tests.support.programs import free_port
 
 WINDOWS_AN_HOUR = HOUR_MS // WINDOW_MS

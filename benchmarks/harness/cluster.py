@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPar
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from benchmarks.harness.traffic import PARTITIONS
-from tailwatch.formats.avro_schemas import load_schema
+from tailwatch.model.avro_schemas import load_schema
 from tests.support.kafka import Broker
 from tests.support.programs import wait_for
 

@@ -6,8 +6,8 @@ import numpy as np
 from aiokafka.partitioner import DefaultPartitioner
 
 from benchmarks.harness.rows import Choices, Rows
-from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.wall_clock import now_ms
+from tailwatch.model.avro_schemas import load_schema
+from tailwatch.runtime.wall_clock import now_ms
 
 PARTITIONS = 4
 HOUR_MS = 3_600_000

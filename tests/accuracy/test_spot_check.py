@@ -6,7 +6,7 @@ import pytest
 from tailwatch.accuracy.exact import QUANTILES, Exact
 from tailwatch.accuracy.spot_check import MAX_WINDOWS, SpotCheck
 from tailwatch.digest import Digests, Shape
-from tailwatch.series import Series
+from tailwatch.model.series import Series
 
 SERIES = [Series("a"), Series("b")]
 

@@ -93,7 +93,7 @@ SABOTAGES = {
 def main():
     # Imported here, so that the process which judges the run never loads the product.
     from tailwatch.cli.main import main as run_command_line
-    from tailwatch.stream.transactions import Transactions
+    from tailwatch.kafka.transactions import Transactions
 
     if sabotage := os.environ["CHAOS_SABOTAGE"]:
         SABOTAGES[sabotage](Transactions)

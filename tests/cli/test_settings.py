@@ -1,8 +1,9 @@
 import pytest
 
 from tailwatch.config.load import load_settings
-from tailwatch.config.units import Span, format_time, parse_latency_ms, parse_span, parse_time_ms
-from tailwatch.errors import TailwatchError
+from tailwatch.config.units import Span, parse_latency_ms, parse_span
+from tailwatch.model.errors import TailwatchError
+from tailwatch.model.times import format_time, parse_time_ms
 from tests.support.job import json_lines, tailwatch
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from tailwatch.wall_clock import now_ms
+from tailwatch.runtime.wall_clock import now_ms
 from tests.support.alertmanager import Alertmanager
 from tests.support.job import Job, avro_event
 from tests.support.programs import REPOSITORY, free_port, require, wait_for

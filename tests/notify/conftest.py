@@ -6,9 +6,9 @@ from confluent_kafka import Producer
 from prometheus_client import CollectorRegistry
 
 from tailwatch.config.settings import Settings
-from tailwatch.formats.avro_schemas import load_schema
+from tailwatch.model.avro_schemas import load_schema
 from tailwatch.notify.notifier import Notifier
-from tests.slo.timeline import Timeline, requests
+from tests.core.slo.timeline import Timeline, requests
 from tests.support.alertmanager import Receiver
 from tests.support.kafka import create_topic
 

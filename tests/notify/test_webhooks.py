@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from pydantic import ValidationError
 
 from tailwatch.config.settings import Settings
-from tailwatch.slo.records import alert_from_json
+from tailwatch.model.alerts import alert_from_json
 from tests.support.programs import free_port, wait_for
 
 HOURS_S = 3 * 3600

@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import Producer
 
 from tailwatch.config.settings import Settings
-from tailwatch.formats.outputs import OutputWriter
+from tailwatch.outputs.encodings import OutputWriter
 from tests.support.kafka import create_topic
 
 

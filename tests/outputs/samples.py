@@ -1,7 +1,7 @@
 """Output records for tests."""
 
 from tailwatch.digest import TDigest
-from tailwatch.records import HEADLINE_QUANTILES
+from tailwatch.model.records import HEADLINE_QUANTILES
 
 START_MS = 1_767_607_200_000  # 2026-01-05T10:00:00Z
 

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tailwatch.cli.main import build_app
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 from tests.outputs.samples import ALERT, DEAD_LETTER, START_MS, digest_record
 from tests.support.kafka import create_topic
 from tests.support.outputs import decode, read_committed

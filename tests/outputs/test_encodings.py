@@ -12,12 +12,12 @@ from confluent_kafka.serialization import SerializationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tailwatch.columns import Event
 from tailwatch.config.settings import RollupSettings, Settings
 from tailwatch.digest import TDigest
-from tailwatch.formats.avro_datums import encode_digest, encode_event
-from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.formats.outputs import OutputReader, OutputWriter
+from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.columns import Event
+from tailwatch.outputs.avro_datums import encode_digest, encode_event
+from tailwatch.outputs.encodings import OutputReader, OutputWriter
 from tests.outputs.samples import RECORDS, digest_record
 from tests.support.maven import classpath
 from tests.support.programs import REPOSITORY, require

@@ -3,8 +3,8 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from tailwatch.errors import TailwatchError
-from tailwatch.stream.follow import Follower, MissingTopic
+from tailwatch.kafka.follow import Follower, MissingTopic
+from tailwatch.model.errors import TailwatchError
 
 
 def values(settings, topic, *arguments, **options):

@@ -8,10 +8,10 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import parse_time_ms
-from tailwatch.formats.outputs import OutputWriter
-from tailwatch.stream.routing import partition_of
-from tailwatch.stream.topics import ensure_topics
+from tailwatch.kafka.routing import partition_of
+from tailwatch.kafka.topics import ensure_topics
+from tailwatch.model.times import parse_time_ms
+from tailwatch.outputs.encodings import OutputWriter
 from tests.outputs import samples
 
 MINUTE, HOUR = 60_000, 3_600_000

@@ -6,8 +6,9 @@ import pytest
 from confluent_kafka import Producer
 
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import format_time
 from tailwatch.digest import rank
+from tailwatch.kafka.routing import partition_of
+from tailwatch.model.times import format_time
 from tailwatch.query import archive as archive_module
 from tailwatch.query import log as log_module
 from tailwatch.query import merging
@@ -15,7 +16,6 @@ from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive, StillReading, TooLarge
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
-from tailwatch.stream.routing import partition_of
 from tests.query.published import HOUR, MINUTE, PARTITIONS, T0, THRESHOLD_MS, Published, digest_record
 from tests.support.job import tailwatch
 from tests.support.programs import wait_for

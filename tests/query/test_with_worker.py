@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from tailwatch.config.units import format_time
+from tailwatch.model.times import format_time
 from tests.support.job import avro_event, json_lines, tailwatch
 
 

@@ -4,19 +4,19 @@ import statistics
 
 import numpy as np
 
-from tailwatch import stored
-from tailwatch.columns import Event, Events, Uploads
+from tailwatch.agent.checkpoint import Checkpoint
 from tailwatch.config.settings import Settings
+from tailwatch.core.engine import Engine
+from tailwatch.core.windows.digest_records import digest_records
+from tailwatch.core.windows.fold import Folder
+from tailwatch.core.windows.partial import Partial, Progress, Report, layout_of
 from tailwatch.digest import Digests, TDigest
-from tailwatch.engine import Engine
-from tailwatch.series import Series
-from tailwatch.stream.agent.checkpoint import Checkpoint
-from tailwatch.stream.ingest.bookmark import Bookmark
-from tailwatch.stream.ingest.packing import pack
-from tailwatch.stream.ingest.source import SourceState
-from tailwatch.windows.digest_records import digest_records
-from tailwatch.windows.fold import Folder
-from tailwatch.windows.partial import Partial, Progress, Report, layout_of
+from tailwatch.ingest.packing import pack
+from tailwatch.ingest.source import SourceState
+from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.model import stored
+from tailwatch.model.columns import Event, Events, Uploads
+from tailwatch.model.series import Series
 
 HOUR_MS = 3_600_000
 T0_MS = 490_000 * HOUR_MS

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.accuracy.exact import QUANTILES, Exact
-from tailwatch.arrays import Floats, Ints, offsets_of, ranges
-from tailwatch.columns import Events
 from tailwatch.digest import Digests, Shape
-from tailwatch.series import Series
+from tailwatch.digest.arrays import Floats, Ints, offsets_of, ranges
+from tailwatch.model.columns import Events
+from tailwatch.model.series import Series
 
 FEEDS = ("sorted", "reversed", "shuffled", "worker")
 FLUSH_MS = 250

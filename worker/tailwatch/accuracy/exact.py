@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tailwatch.arrays import Floats
 from tailwatch.digest import rank
+from tailwatch.digest.arrays import Floats
 
 QUANTILES = (0.5, 0.9, 0.99, 0.999, 0.9999)
 

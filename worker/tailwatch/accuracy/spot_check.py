@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.accuracy.exact import QUANTILES, Exact
-from tailwatch.arrays import Floats
 from tailwatch.digest import Digests, Shape
-from tailwatch.series import Series
+from tailwatch.digest.arrays import Floats
+from tailwatch.model.series import Series
 
 MAX_WINDOWS = 4
 # A sample that reaches either limit takes no more flushes, and is judged on those it has.

@@ -13,7 +13,7 @@ from tailwatch.cli.options import DIGEST_FLAGS, JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json, printable
 from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
-from tailwatch.series import Series, series_name
+from tailwatch.model.series import Series, series_name
 
 _SHOWN_SERIES = 10
 

@@ -7,7 +7,7 @@ import time
 from rich.progress import Progress
 
 from tailwatch.cli.terminal import err
-from tailwatch.metrics import Metrics
+from tailwatch.runtime.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

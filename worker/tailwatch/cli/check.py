@@ -10,11 +10,11 @@ from tailwatch.cli.options import RUN_FLAGS, JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json, printable
 from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 
 if TYPE_CHECKING:
-    from tailwatch.formats.decoding import Decoder
-    from tailwatch.stream.inspection import Finding
+    from tailwatch.check.finding import Finding
+    from tailwatch.inputs.decoding import Decoder
 
 ConnectFlag = Annotated[
     bool,
@@ -26,7 +26,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @with_settings(*RUN_FLAGS)
 def check(settings: Settings, connect: ConnectFlag = False, as_json: JsonFlag = False) -> None:
     """Check the settings that `run` would use. Writes nothing, and fails if it finds an error."""
-    from tailwatch.formats.decoding import Decoder
+    from tailwatch.inputs.decoding import Decoder
 
     decoder = Decoder(settings, compiled=False)  # opens the schema files that the settings name
     errors = []
@@ -44,8 +44,8 @@ def check(settings: Settings, connect: ConnectFlag = False, as_json: JsonFlag = 
 
 def _summarise(settings: Settings) -> Iterator["Finding"]:
     """Names no URL and no secret: a webhook's URL is often its only password."""
-    from tailwatch.slo.objectives import Objectives
-    from tailwatch.stream.inspection import Finding
+    from tailwatch.check.finding import Finding
+    from tailwatch.core.slo.objectives import Objectives
 
     rules = Objectives(settings).rules
     kafka = settings.kafka
@@ -71,9 +71,10 @@ def _summarise(settings: Settings) -> Iterator["Finding"]:
 def _inspect(settings: Settings, decoder: "Decoder") -> Iterator["Finding"]:
     from confluent_kafka import KafkaException
 
-    from tailwatch.stream.connection import connect
-    from tailwatch.stream.inspection import Finding, inspect_cluster
-    from tailwatch.stream.sampling import inspect_input
+    from tailwatch.check.cluster import inspect_cluster
+    from tailwatch.check.finding import Finding
+    from tailwatch.check.input_sample import inspect_input
+    from tailwatch.kafka.connection import connect
 
     admin = connect(settings)
     try:

@@ -12,8 +12,8 @@ from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.terminal import err
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import parse_span
-from tailwatch.errors import TailwatchError
-from tailwatch.wall_clock import now_ms
+from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.wall_clock import now_ms
 
 
 @with_settings("http", "bootstrap", "input_topic")

@@ -12,10 +12,10 @@ from rich.text import Text
 
 from tailwatch.cli.printing import format_latency, print_record
 from tailwatch.cli.terminal import err, out
-from tailwatch.config.units import format_time
 from tailwatch.demo.fleet import BAD_SERVICE, SERVICES
 from tailwatch.demo.screen import Kind, Record
-from tailwatch.wall_clock import now_ms
+from tailwatch.model.times import format_time
+from tailwatch.runtime.wall_clock import now_ms
 
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_WINDOWS = 20

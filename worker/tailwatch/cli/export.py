@@ -10,8 +10,8 @@ from tailwatch.cli.options import with_settings
 from tailwatch.cli.tail import ServiceFlag, TopicFlag
 from tailwatch.cli.terminal import err, printable
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import parse_time_ms
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
+from tailwatch.model.times import parse_time_ms
 
 Format = Literal["csv", "dunning", "elasticsearch-histogram", "elasticsearch-tdigest", "postgres"]
 
@@ -35,9 +35,9 @@ def export(
     """Write digests for Druid, Elasticsearch or PostgreSQL, or quantiles as CSV, to standard output."""
     from rich.progress import Progress
 
-    from tailwatch.formats.exports import EXPORTS
-    from tailwatch.formats.outputs import OutputReader
-    from tailwatch.stream.follow import Follower
+    from tailwatch.kafka.follow import Follower
+    from tailwatch.outputs.encodings import OutputReader
+    from tailwatch.outputs.exports import EXPORTS
 
     from_ms, to_ms = _time_ms("--from", since, 0), _time_ms("--to", until, math.inf)
     if from_ms >= to_ms:

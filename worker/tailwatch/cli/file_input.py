@@ -10,14 +10,14 @@ import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from tailwatch.cli.terminal import err, printable
-from tailwatch.columns import Events
 from tailwatch.config.inputs import FILTER_SETTINGS, MAPPING_SETTINGS
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
-from tailwatch.wall_clock import now_ms
+from tailwatch.model.columns import Events
+from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.wall_clock import now_ms
 
 if TYPE_CHECKING:
-    from tailwatch.formats.files import FileBatch
+    from tailwatch.inputs.files import FileBatch
 
 FILE_FLAGS = (*MAPPING_SETTINGS, *FILTER_SETTINGS)
 FilesArgument = Annotated[
@@ -35,7 +35,7 @@ def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, 
 
     Raises TailwatchError if a file cannot be read or has only bad rows, or if there are no events at all.
     """
-    from tailwatch.formats.files import STANDARD_INPUT
+    from tailwatch.inputs.files import STANDARD_INPUT
 
     stored = [path for path in paths if path != STANDARD_INPUT and (path.is_file() or not path.exists())]
     # A wrong name or header in a later file must not come to light after the first has been sent.
@@ -66,7 +66,7 @@ def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, 
 
 def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
     """Stops early at a file of nothing but bad rows, as the mapping is then the likely fault."""
-    from tailwatch.formats.files import read_file
+    from tailwatch.inputs.files import read_file
 
     bad_count, any_good, first_fault = 0, False, ""
     for batch in read_file(path, settings, now_ms() + settings.max_future.ms):

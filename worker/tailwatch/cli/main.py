@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tailwatch.cli.terminal import err, out, printable
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = ("demo", "run", "send", "replay", "tail", "query", "rollup", "export", "accuracy", "check")

@@ -6,10 +6,10 @@ from typing import Any, Literal, cast
 from tailwatch.cli.terminal import print_json, printable
 from tailwatch.cli.timeline import print_alert
 from tailwatch.config.objectives import percentile_name
-from tailwatch.config.units import format_time
-from tailwatch.formats.outputs import dead_letter_json, digest_json
-from tailwatch.series import series_name
-from tailwatch.slo.records import AlertRecord, alert_json
+from tailwatch.model.alerts import AlertRecord, alert_json
+from tailwatch.model.record_forms import dead_letter_json, digest_json
+from tailwatch.model.series import series_name
+from tailwatch.model.times import format_time
 
 Kind = Literal["window", "rollup", "alert", "dead-letter"]
 

@@ -11,12 +11,12 @@ from tailwatch.cli.printing import format_latency
 from tailwatch.cli.terminal import err, out, print_json, printable
 from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
+from tailwatch.model.series import series_name
 from tailwatch.query.answer import answer
 from tailwatch.query.archive import Archive
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
-from tailwatch.series import series_name
-from tailwatch.wall_clock import now_ms
+from tailwatch.runtime.wall_clock import now_ms
 
 
 @with_settings("bootstrap", "prefix")

@@ -9,8 +9,8 @@ from tailwatch.cli.options import ALERT_FLAGS, WINDOW_FLAGS, JsonFlag, with_sett
 from tailwatch.cli.printing import print_record
 from tailwatch.cli.terminal import err, out
 from tailwatch.config.settings import Settings
-from tailwatch.replay import ORIGIN, replay_events
-from tailwatch.windows.digest_records import digest_records
+from tailwatch.core.replay import ORIGIN, replay_events
+from tailwatch.core.windows.digest_records import digest_records
 
 
 @with_settings(*WINDOW_FLAGS, *ALERT_FLAGS, *FILE_FLAGS)

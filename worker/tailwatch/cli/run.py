@@ -25,7 +25,7 @@ def run_worker(settings: Settings) -> None:
 
     from tailwatch.cli.catching_up import show_catching_up
     from tailwatch.cli.logs import configure_logs
-    from tailwatch.stream.worker import Worker
+    from tailwatch.worker import Worker
 
     configure_logs(settings)
     _tune_memory()

@@ -9,9 +9,9 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from tailwatch.cli.file_input import FILE_FLAGS, FilesArgument, read_events
 from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json
-from tailwatch.columns import Events
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
+from tailwatch.model.columns import Events
+from tailwatch.model.errors import TailwatchError
 
 _DELIVERY_TIMEOUT_MS = 60_000
 
@@ -19,8 +19,8 @@ _DELIVERY_TIMEOUT_MS = 60_000
 @with_settings("bootstrap", "prefix", "input_topic", "partitions", "replication", *FILE_FLAGS)
 def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) -> None:
     """Write the events in CSV or JSON Lines files to the input topic."""
-    from tailwatch.stream.connection import connect
-    from tailwatch.stream.topics import ensure_input_topics
+    from tailwatch.kafka.connection import connect
+    from tailwatch.kafka.topics import ensure_input_topics
 
     admin = connect(settings)
     with closing(read_events(settings, files)) as batches:
@@ -35,7 +35,7 @@ def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) ->
 
 class _Sender:
     def __init__(self, settings: Settings) -> None:
-        from tailwatch.stream.connection import confluent_config
+        from tailwatch.kafka.connection import confluent_config
 
         self._topic = settings.input_topic
         self._delivered = 0
@@ -63,8 +63,8 @@ class _Sender:
         return self._delivered
 
     def _send_batch(self, events: Events) -> None:
-        from tailwatch.formats.avro_datums import encode_event
-        from tailwatch.formats.avro_schemas import load_schema
+        from tailwatch.model.avro_schemas import load_schema
+        from tailwatch.outputs.avro_datums import encode_event
 
         header = load_schema("event").header
         try:

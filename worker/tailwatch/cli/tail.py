@@ -7,11 +7,11 @@ import typer
 from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.terminal import err, printable
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 
 if TYPE_CHECKING:
     from tailwatch.cli.printing import Kind
-    from tailwatch.formats.outputs import SchemaName
+    from tailwatch.model.record_forms import SchemaName
 
 ServiceFlag = Annotated[
     list[str] | None, typer.Option("--service", help="Only this service; may be repeated.")
@@ -46,8 +46,8 @@ def tail(
 ) -> None:
     """Follow an output topic, printing its committed records."""
     from tailwatch.cli.printing import print_record
-    from tailwatch.formats.outputs import OutputReader
-    from tailwatch.stream.follow import Follower
+    from tailwatch.kafka.follow import Follower
+    from tailwatch.outputs.encodings import OutputReader
 
     if services and output == "dead-letters":
         raise TailwatchError("--service does not apply to dead letters, which may have no readable service")

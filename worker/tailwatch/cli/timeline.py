@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from tailwatch.cli.terminal import out, printable
-from tailwatch.config.units import format_time
-from tailwatch.slo.records import AlertRecord
-from tailwatch.slo.wording import details, subject, summary
+from tailwatch.core.slo.wording import details, subject, summary
+from tailwatch.model.alerts import AlertRecord
+from tailwatch.model.times import format_time
 
 
 def print_alert(record: AlertRecord) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 
 
 def read_secret(value: SecretStr | None, file: Path | None, setting: str) -> str | None:

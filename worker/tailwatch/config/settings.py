@@ -12,8 +12,9 @@ from tailwatch.config.notify import NotifySettings, check_url
 from tailwatch.config.objectives import Objective
 from tailwatch.config.section import Section
 from tailwatch.config.topics import Topics
-from tailwatch.config.units import Duration, LatencyMs, PositiveDuration, Span, parse_time_ms
+from tailwatch.config.units import Duration, LatencyMs, PositiveDuration, Span
 from tailwatch.digest import Shape
+from tailwatch.model.times import parse_time_ms
 
 
 def _split_commas(value: object) -> object:

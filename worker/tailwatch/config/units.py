@@ -1,8 +1,7 @@
-"""Quantities that are written with a unit, and moments in time."""
+"""Quantities that are written with a unit."""
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated
 
@@ -18,7 +17,6 @@ _UNIT_MS: dict[str, int | Decimal] = {
     "us": Decimal("0.001"),
 }
 _TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d)"
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, order=True)
@@ -58,17 +56,6 @@ def _positive(span: Span) -> Span:
     if not span.ms:
         raise ValueError("must be longer than zero")
     return span
-
-
-def parse_time_ms(text: str) -> int:
-    """Epoch milliseconds from ISO 8601. A time with no zone is UTC."""
-    moment = datetime.fromisoformat(text)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
-
-
-def format_time(epoch_ms: int) -> str:
-    moment = EPOCH + timedelta(milliseconds=epoch_ms)
-    return moment.isoformat(timespec="milliseconds" if epoch_ms % 1000 else "seconds").replace("+00:00", "Z")
 
 
 _SCHEMA = WithJsonSchema({"type": "string", "pattern": f"^({_TERM})+$"})

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-from tailwatch.background import in_background
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
-from tailwatch.stream.worker import Worker
+from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.background import in_background
+from tailwatch.worker import Worker
 
 _TIMEOUT_S = 60
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.arrays import Floats, Ints
-from tailwatch.columns import Event
+from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.model.columns import Event
 
 HOSTS = 500
 HOSTS_A_RACK = 20

@@ -8,9 +8,9 @@ from tailwatch.config.settings import Settings
 from tailwatch.demo.fleet import HOSTS
 from tailwatch.demo.screen import Screen
 from tailwatch.demo.traffic import TICK_S, Story, Traffic
-from tailwatch.stream.connection import connect
-from tailwatch.stream.topics import ensure_input_topics
-from tailwatch.wall_clock import now_ms
+from tailwatch.kafka.connection import connect
+from tailwatch.kafka.topics import ensure_input_topics
+from tailwatch.runtime.wall_clock import now_ms
 
 _CALM_MS, _DEPLOYED_MS, _CYCLE_MS = 60_000, 120_000, 600_000
 

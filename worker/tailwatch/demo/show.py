@@ -9,9 +9,9 @@ from tailwatch.demo.embedded import EmbeddedWorker, embedded_broker
 from tailwatch.demo.fleet import HOSTS, SERVICES
 from tailwatch.demo.screen import Kind, Screen
 from tailwatch.demo.traffic import TICK_S, Story, Traffic
-from tailwatch.formats.outputs import OutputReader
-from tailwatch.stream.follow import Follower
-from tailwatch.wall_clock import now_ms
+from tailwatch.kafka.follow import Follower
+from tailwatch.outputs.encodings import OutputReader
+from tailwatch.runtime.wall_clock import now_ms
 
 THRESHOLD_MS = 1000
 _WINDOW_MS = 2000

@@ -7,11 +7,11 @@ from confluent_kafka import KafkaError, Message, Producer
 
 from tailwatch.config.settings import Settings
 from tailwatch.demo.fleet import BAD_HOSTS, BAD_SERVICE, BAD_VERSION, GOOD_VERSION, Fleet, host_name
-from tailwatch.errors import TailwatchError
-from tailwatch.formats.avro_datums import encode_event
-from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.stream.connection import confluent_config
-from tailwatch.wall_clock import now_ms
+from tailwatch.kafka.connection import confluent_config
+from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.errors import TailwatchError
+from tailwatch.outputs.avro_datums import encode_event
+from tailwatch.runtime.wall_clock import now_ms
 
 TICK_S = 0.15
 _LONGEST_TICK_MS = 5000  # A laptop that has slept does not make up for it.

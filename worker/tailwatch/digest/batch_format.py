@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tailwatch.arrays import Floats, Ints, offsets_of
+from tailwatch.digest.arrays import Floats, Ints, offsets_of
 from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest
 from tailwatch.digest.shape import Cuts
 

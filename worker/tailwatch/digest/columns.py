@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.arrays import Bools, Floats, Ints, offsets_of, ranges
+from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges
 from tailwatch.digest.shape import SCALES, Cuts, Shape
 
 VERSION = 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.arrays import Bools, Floats, Ints, offsets_of, ranges, spans
+from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges, spans
 from tailwatch.digest.columns import (
     MANTISSA_BITS,
     MAX_CENTROIDS,

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailwatch.arrays import Bools, Floats, Ints
 from tailwatch.digest import batch_format, columns, compress, estimates, row_format
+from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.digest.columns import Columns
 from tailwatch.digest.shape import Cuts, Shape
 from tailwatch.digest.tdigest import TDigest

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.arrays import Floats, Ints, offsets_of
+from tailwatch.digest.arrays import Floats, Ints, offsets_of
 from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys
 from tailwatch.digest.shape import rank
 

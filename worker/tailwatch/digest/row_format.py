@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.arrays import Bools, Ints, offsets_of
 from tailwatch.digest import dunning_format
+from tailwatch.digest.arrays import Bools, Ints, offsets_of
 from tailwatch.digest.columns import (
     HEAD,
     MAX_CENTROIDS,

@@ -9,7 +9,7 @@ from typing import overload
 
 import numpy as np
 
-from tailwatch.arrays import Floats, Ints
+from tailwatch.digest.arrays import Floats, Ints
 
 Cuts = tuple[float, ...]
 """Ascending values that no centroid spans, so that the count above each is exact."""

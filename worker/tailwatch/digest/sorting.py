@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.arrays import Ints, ranges
+from tailwatch.digest.arrays import Ints, ranges
 
 Keys = NDArray[np.uint64]
 

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailwatch.arrays import Floats, Ints, offsets_of
 from tailwatch.digest import columns, compress, estimates, row_format
+from tailwatch.digest.arrays import Floats, Ints, offsets_of
 from tailwatch.digest.columns import HEAD, MAX_COUNT, Columns, InvalidDigest
 from tailwatch.digest.shape import Cuts, Shape, as_cuts, rank
 

@@ -8,15 +8,15 @@ from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from tailwatch import wall_clock
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import format_time
+from tailwatch.core.slo.wording import details, subject, summary
+from tailwatch.model.alerts import AlertRecord, Kind
+from tailwatch.model.times import format_time
 from tailwatch.notify.metrics import Metrics
 from tailwatch.notify.outbox import Entry, Outbox
 from tailwatch.notify.positions import Positions
 from tailwatch.notify.target import Target
-from tailwatch.slo.records import AlertRecord, Kind
-from tailwatch.slo.wording import details, subject, summary
+from tailwatch.runtime import wall_clock
 
 RESEND_S = 30.0
 LIFETIME_MS = 15 * 60_000  # so that a worker that is down resolves nothing

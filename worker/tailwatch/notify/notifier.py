@@ -10,16 +10,16 @@ from prometheus_client import CollectorRegistry
 from tenacity import RetryCallState, Retrying, wait_exponential
 
 from tailwatch.config.settings import Settings
-from tailwatch.formats.outputs import OutputReader
+from tailwatch.kafka.follow import Fetched, Follower
+from tailwatch.model.alerts import AlertRecord
 from tailwatch.notify.alertmanager import Alertmanager
 from tailwatch.notify.metrics import Metrics
 from tailwatch.notify.outbox import Entry, Outbox
 from tailwatch.notify.positions import Positions
 from tailwatch.notify.target import Target
 from tailwatch.notify.webhook import Webhook
-from tailwatch.slo.records import AlertRecord
-from tailwatch.stream.follow import Fetched, Follower
-from tailwatch.wall_clock import now_ms
+from tailwatch.outputs.encodings import OutputReader
+from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 

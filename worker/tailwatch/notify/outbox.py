@@ -4,8 +4,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tailwatch.slo.objectives import DAY_MS
-from tailwatch.slo.records import AlertRecord, Identity, alert_identity
+from tailwatch.core.slo.objectives import DAY_MS
+from tailwatch.model.alerts import AlertRecord, Identity, alert_identity
 
 # A pipeline that never catches up must still page.
 PATIENCE_S = 300

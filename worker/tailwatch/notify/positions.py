@@ -6,7 +6,7 @@ from functools import cache, partial
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.stream.connection import onlooker
+from tailwatch.kafka.connection import onlooker
 
 _TIMEOUT_S = 5
 

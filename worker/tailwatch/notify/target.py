@@ -14,7 +14,7 @@ from confluent_kafka import KafkaException
 from pydantic import SecretStr
 from tenacity import RetryCallState, Retrying, wait_exponential
 
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 from tailwatch.notify.metrics import Metrics
 from tailwatch.notify.outbox import Outbox
 from tailwatch.notify.positions import Positions

@@ -1,9 +1,9 @@
 """One POST for each alert record: in order within a partition, and at least once."""
 
+from tailwatch.core.slo.wording import subject, summary
+from tailwatch.model.alerts import alert_json
 from tailwatch.notify.target import Target
-from tailwatch.slo.records import alert_json
-from tailwatch.slo.wording import subject, summary
-from tailwatch.wall_clock import now_ms
+from tailwatch.runtime.wall_clock import now_ms
 
 
 class Webhook(Target):

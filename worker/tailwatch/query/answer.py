@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import format_time
 from tailwatch.digest import Digests, TDigest
-from tailwatch.formats.outputs import digest_json
+from tailwatch.model.record_forms import digest_json
+from tailwatch.model.series import OVERFLOW
+from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive
 from tailwatch.query.merging import Merger, merge_by
 from tailwatch.query.question import Question
 from tailwatch.query.selection import Selection, select
-from tailwatch.series import OVERFLOW
 
 MAX_POINTS = 360
 _LEAST_ROLLUP_POINTS = 24

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
-from tailwatch.formats.outputs import OutputReader
+from tailwatch.kafka.routing import partition_of
+from tailwatch.model.errors import TailwatchError
+from tailwatch.outputs.encodings import OutputReader
 from tailwatch.query.log import Entry, Log, Partition
-from tailwatch.stream.routing import partition_of
 
 CACHE_BYTES = 64 << 20
 MAX_QUERY_BYTES = 256 << 20

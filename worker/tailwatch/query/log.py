@@ -8,9 +8,9 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
-from tailwatch.stream.connection import connect
-from tailwatch.stream.follow import MissingTopic, committed_reader, through_a_leader_change
+from tailwatch.kafka.connection import connect
+from tailwatch.kafka.follow import MissingTopic, committed_reader, through_a_leader_change
+from tailwatch.model.errors import TailwatchError
 
 _TIMEOUT_S = 10
 _BATCH = 1000

@@ -8,13 +8,14 @@ from typing import Any, cast
 from cachetools import LRUCache
 
 from tailwatch.config.settings import Settings
-from tailwatch.config.units import format_time
 from tailwatch.digest import Digests
-from tailwatch.formats.outputs import OutputReader, SchemaName
+from tailwatch.kafka.routing import partition_of
+from tailwatch.model.alerts import STATES, AlertRecord, alert_json
+from tailwatch.model.record_forms import SchemaName
+from tailwatch.model.times import format_time
+from tailwatch.outputs.encodings import OutputReader
 from tailwatch.query.log import Entry, Log, Partition
 from tailwatch.query.merging import merge_by
-from tailwatch.slo.records import STATES, AlertRecord, alert_json
-from tailwatch.stream.routing import partition_of
 
 MAX_SERVICES = 1000
 MAX_ALERTS = 100

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal, DecimalException
 from typing import Self
 
-from tailwatch.config.units import format_time, parse_latency_ms, parse_span, parse_time_ms
-from tailwatch.errors import TailwatchError
-from tailwatch.records import HEADLINE_QUANTILES
+from tailwatch.config.units import parse_latency_ms, parse_span
+from tailwatch.model.errors import TailwatchError
+from tailwatch.model.records import HEADLINE_QUANTILES
+from tailwatch.model.times import format_time, parse_time_ms
 
 MAX_VALUES = 100
 _YEAR_3000_MS = 32_503_680_000_000

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from tailwatch.config.units import format_time
+from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive, Shelf, Stored
 from tailwatch.query.question import Question
 

@@ -13,12 +13,12 @@ from typing import Any, Literal
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from tailwatch.arrays import Floats, Ints
 from tailwatch.digest import Cuts, Digests, Shape
-from tailwatch.formats.avro_schemas import load_schema
-from tailwatch.formats.validity import check_series
+from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.series import Series
+from tailwatch.model.validity import check_series
 from tailwatch.recorder.seconds import Batch, Spelling
-from tailwatch.series import Series
 
 log = logging.getLogger("tailwatch.recorder")
 

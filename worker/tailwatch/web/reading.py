@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 from tailwatch.query.archive import Archive
 from tailwatch.query.log import Log
 from tailwatch.query.overview import Overview

@@ -12,11 +12,11 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
+from tailwatch.model.errors import TailwatchError
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import TooLarge
 from tailwatch.query.question import BadQuestion, Question
-from tailwatch.wall_clock import now_ms
+from tailwatch.runtime.wall_clock import now_ms
 from tailwatch.web.reading import Outputs, Reading
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]

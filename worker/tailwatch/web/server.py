@@ -8,8 +8,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from tailwatch.config.settings import Settings
-from tailwatch.errors import TailwatchError
-from tailwatch.health import Pulse
+from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.health import Pulse
 from tailwatch.web.routes import add_routes
 
 

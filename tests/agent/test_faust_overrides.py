@@ -1,0 +1,103 @@
+"""Each override reaches into Faust or aiokafka. These fail if an upgrade moves what it reaches for."""
+
+import asyncio
+import threading
+
+import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from confluent_kafka import Producer
+from faust.transport.consumer import Consumer as FaustConsumer
+
+from tailwatch.agent.faust_overrides import follows_of
+from tailwatch.agent.loop import Agent
+from tailwatch.config.settings import Settings
+from tailwatch.core.windows.fold import Folder
+from tailwatch.core.windows.partial import Partial, Progress, Report
+from tailwatch.kafka.job import Job
+from tailwatch.kafka.topics import ensure_topics
+from tailwatch.outputs.encodings import OutputWriter
+from tailwatch.runtime.metrics import Metrics
+from tailwatch.runtime.wall_clock import now_ms
+from tests.support.job import total
+from tests.support.pipeline import columns, event
+from tests.support.programs import wait_for
+
+
+def transact(job, topic, *transactions):
+    producer = Producer({"bootstrap.servers": job.bootstrap, "transactional.id": topic})
+    producer.init_transactions(60)
+    for commit, values in transactions:
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(topic, value, partition=0)
+        producer.flush()
+        (producer.commit_transaction if commit else producer.abort_transaction)(60)
+
+
+def test_a_record_is_stamped_with_what_it_follows_across_markers_aborts_and_seeks(job):
+    transact(job, job.input, (True, [b"a", b"b"]), (False, [b"x"]), (True, [b"c"]))
+
+    async def stamps():
+        where = TopicPartition(job.input, 0)
+        options = {"isolation_level": "read_committed", "max_partition_fetch_bytes": 1}
+        async with AIOKafkaConsumer(bootstrap_servers=job.bootstrap, **options) as consumer:
+            consumer.assign([where])
+            found = []
+            for start, count in ((0, 3), (3, 4)):
+                consumer.seek(where, start)
+                while len(found) < count:
+                    found += (await consumer.getmany(timeout_ms=1000, max_records=1)).get(where, [])
+            return [(record.value, record.offset, follows_of(record)) for record in found]
+
+    assert asyncio.run(asyncio.wait_for(stamps(), 60)) == [
+        (b"a", 0, 0),
+        (b"b", 1, 1),
+        (b"c", 5, 2),
+        (b"c", 5, 3),
+    ]
+
+
+@pytest.fixture
+def agent_job(job, tmp_path, monkeypatch):
+    """An agent in this process, on one partition."""
+    monkeypatch.chdir(tmp_path)
+    settings = Settings(bootstrap=job.bootstrap, prefix=job.prefix, input_topic=job.input, partitions=1)
+    counts = ensure_topics(job.admin, settings)
+    return Job(
+        settings, "test", counts, OutputWriter(settings), Metrics(), threading.Event(), check_crcs=True
+    )
+
+
+def test_records_that_faust_drops_are_read_again_and_aborted_ones_never(job, agent_job, monkeypatch):
+    folder = Folder(agent_job.settings)
+    partials = [Partial(list(folder.fold_events([columns([event(1)] * 2**n)]))) for n in range(5)]
+    silence = Partial(progress=Progress(now_ms(), {"in": 1}, [Report("in", 0, None, True, True)]))
+    *data, aborted, last = (partial.to_bytes(agent_job.layout) for partial in (*partials, silence))
+    topic = agent_job.settings.topics.partials
+    transact(job, topic, (True, data), (False, [aborted]), (True, [last]))
+
+    # One from the middle; then the very last, on both passes, so that no later record shows the gap.
+    to_drop, plain_getmany = [1, 7, 7], FaustConsumer.getmany
+
+    async def lossy_getmany(consumer, timeout):
+        async for where, message in plain_getmany(consumer, timeout):
+            if where.topic == topic and to_drop[:1] == [message.offset]:
+                to_drop.pop(0)
+            else:
+                yield where, message
+
+    monkeypatch.setattr(FaustConsumer, "getmany", lossy_getmany)
+    agent = Agent(agent_job, None)
+    thread = threading.Thread(target=agent.run)
+    thread.start()
+    try:
+        wait_for(lambda: job.read("digests") or not thread.is_alive(), "the window")
+    finally:
+        agent_job.stopping.set()
+        thread.join()
+    assert to_drop == []
+    assert total(job.read("digests")) == 1 + 2 + 4 + 8
+    assert list(job.directory.iterdir()) == []
+    assert not any(
+        "leader" in name for name in job.admin.list_topics(timeout=20).topics if job.prefix in name
+    )

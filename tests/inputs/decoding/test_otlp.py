@@ -1,0 +1,132 @@
+"""Spans made by the OpenTelemetry SDK and encoded by its OTLP encoder."""
+
+import base64
+import json
+import random
+
+import pytest
+from google.protobuf import json_format
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace import SpanKind, StatusCode
+
+from tailwatch.inputs.decoding.otlp import MAX_SPANS
+from tailwatch.model.series import Series
+from tests.inputs.decoding.samples import (
+    NOW_MS,
+    avro_event,
+    decode,
+    json_event,
+    mutate,
+    reasons,
+    rows_of,
+    whole_events,
+)
+
+END_NS = NOW_MS * 10**6 + 999_999
+
+
+def span(service, latency_ms, kind=SpanKind.SERVER, attributes=None, status=StatusCode.UNSET):
+    resource = Resource(
+        {"host.name": "h1", "k8s.pod.name": "pay-5d8f-x2x"} | ({"service.name": service} if service else {})
+    )
+    tracer = TracerProvider(resource=resource, shutdown_on_exit=False).get_tracer("test")
+    made = tracer.start_span(
+        "GET /pay", kind=kind, attributes=attributes, start_time=END_NS - int(latency_ms * 1e6)
+    )
+    made.set_status(status)
+    made.end(END_NS)
+    return made
+
+
+def as_proto(*spans):
+    return encode_spans(spans).SerializeToString()
+
+
+def as_json(*spans):
+    """OTLP's JSON is protobuf's, but with numbers for enums and hex for ids."""
+
+    def with_hex_ids(node):
+        return node | {key: base64.b64decode(node[key]).hex() for key in ("traceId", "spanId") if key in node}
+
+    text = json_format.MessageToJson(encode_spans(spans), use_integers_for_enums=True)
+    return json.dumps(json.loads(text, object_hook=with_hex_ids)).encode()
+
+
+def decode_spans(values, group_by=(), **settings):
+    return decode(values, group_by=group_by, input={"format": "otlp", **settings})
+
+
+both_encodings = pytest.mark.parametrize("encode", [as_proto, as_json])
+
+
+@both_encodings
+def test_server_and_consumer_spans_count_by_default(encode):
+    value = encode(*(span(kind.name, 1.25, kind) for kind in SpanKind))
+    decoded = decode_spans([value])
+    assert rows_of(decoded) == [(NOW_MS, 1.25, Series("CONSUMER")), (NOW_MS, 1.25, Series("SERVER"))]
+    assert (decoded.excluded, decoded.rejects) == (3, [])
+    assert rows_of(decode_spans([value], span_kinds="client")) == [(NOW_MS, 1.25, Series("CLIENT"))]
+
+
+@both_encodings
+def test_attributes_become_labels_and_the_trace_id_is_hex(encode):
+    attributes = {"code": 500, "retry": True, "host.name": "h2", "list": [1]}
+    made = span("cart", 2, attributes=attributes, status=StatusCode.ERROR)
+    (found,) = whole_events(decode_spans([encode(made)]))
+    assert found.trace_id == f"{made.context.trace_id:032x}"
+    assert found.labels == {
+        **{"span.name": "GET /pay", "span.kind": "server", "span.status": "error"},
+        **{"code": "500", "retry": "true", "host.name": "h2", "k8s.pod.name": "pay-5d8f-x2x"},
+    }
+
+
+def test_spans_are_mapped_filtered_and_grouped_by_their_attributes():
+    value = as_proto(*(span("cart", 2, attributes={"http.route": route}) for route in ("/pay", "/healthz")))
+    settings = {
+        "service_field": "k8s.pod.name~^([a-z]+)-",
+        "label": "route=http.route",
+        "exclude": "route=/healthz",
+    }
+    decoded = decode_spans([value], "route,host.name", **settings)
+    assert rows_of(decoded) == [(NOW_MS, 2, Series("pay", (("host.name", "h1"), ("route", "/pay"))))]
+    assert decoded.excluded == 1
+
+
+def test_long_or_many_attributes_do_not_lose_a_span_or_its_grouping():
+    attributes = {"db.statement": "x" * 5000} | {f"a{n}": n for n in range(120)}
+    decoded = decode_spans([as_proto(span("cart", 2, attributes=attributes))], "a119,host.name")
+    assert rows_of(decoded) == [(NOW_MS, 2, Series("cart", (("a119", "119"), ("host.name", "h1"))))]
+
+
+@both_encodings
+def test_a_record_with_bad_spans_keeps_its_good_ones_and_says_so(encode):
+    decoded = decode_spans([encode(span("cart", -1), span("cart", 5), span(None, 1))])
+    assert rows_of(decoded) == [(NOW_MS, 5, Series("cart"))]
+    assert reasons(decoded) == ["negative"]
+    assert decoded.rejects[0].detail.startswith("bad spans: 2; counted from this record: 1;")
+
+
+def test_other_records_on_a_span_topic_are_not_passed_over_in_silence():
+    deep = b'{"resourceSpans":[{"resource":{"attributes":[{"value":' + b'{"arrayValue":{"values":[' * 300
+    decoded = decode_spans(
+        [json_event(), b"\x10\x01", b"plain text", deep + b"]}}" * 300 + b"}]}}]}", avro_event()]
+    )
+    assert reasons(decoded) == ["unreadable"] * 4
+    assert len(rows_of(decoded)) == 1
+
+
+def test_a_record_of_countless_empty_spans_is_refused_whole():
+    data = TracesData(resource_spans=[{"scope_spans": [{"spans": [{"kind": 2}] * (MAX_SPANS + 1)}]}])
+    assert reasons(decode_spans([data.SerializeToString()])) == ["over_limit"]
+
+
+@both_encodings
+def test_damaged_spans_never_raise(encode):
+    rng = random.Random(0)
+    value = encode(span("cart", 5, attributes={"a": 1.5}))
+    decoded = decode_spans([mutate(rng, value) for _ in range(1500)])
+    assert len({reject.row for reject in decoded.rejects}) == len(decoded.rejects) > 100
+    assert all(0 <= found.latency_ms < 2**64 for found in whole_events(decoded))

@@ -1,0 +1,217 @@
+import csv
+import gzip
+import io
+import json
+import tracemalloc
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailwatch.config.settings import Settings
+from tailwatch.inputs.files import read_file, text
+from tailwatch.model.columns import Event
+from tailwatch.model.errors import TailwatchError
+from tailwatch.model.series import Series
+from tailwatch.model.validity import MAX_RECORD_BYTES
+from tests.inputs.files.reading import read_all
+
+T = 1_767_607_200_000
+HEADER = "timestamp,service,latency_ms,host\n"
+CLEAN = f"{HEADER}{T},café,12.5,a\n{T + 1},cart,1234.25,b\n"
+EVENTS = [Event(T, 12.5, None, "café", {"host": "a"}), Event(T + 1, 1234.25, None, "cart", {"host": "b"})]
+JSON_LINES = "".join(json.dumps(event._asdict()) + "\n" for event in EVENTS)
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old-mac": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "no-final-newline": CLEAN.rstrip(),
+    "title": "Latency report, week 2\n\n" + CLEAN,
+    "header-words": CLEAN.replace("timestamp,service,latency_ms", "Timestamp, SERVICE ,Latency (ms)"),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty-rows": CLEAN.replace(",a\n", ",a\n\n  \n,,,\n"),
+    "row-of-separators": CLEAN + ",,,\n",
+    "trailing-separators": CLEAN.replace("\n", ",\n"),
+    "joined-files": CLEAN.replace(",a\n", ",a\n" + HEADER),
+    "quoted": CLEAN.replace("café", '"café"'),
+    "decimal-comma": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands-points": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+    "thousands-commas": CLEAN.replace("1234.25", '"1,234.25"'),
+    "thousands-spaces": CLEAN.replace("1234", "1\u202f234"),
+    "thousands-in-times": CLEAN.replace(str(T), f'"{T:,}"'),
+    "units-in-cells": CLEAN.replace("1234.25", "1.23425 s"),
+    "iso-times": CLEAN.replace(str(T), "2026-01-05 11:00:00+01:00"),
+    "labels-as-json": CLEAN.replace("host", "labels")
+    .replace(",a\n", ',"{""host"":""a""}"\n')
+    .replace(",b\n", ',"{""host"":""b""}"\n'),
+    "json-lines": "\n" + JSON_LINES + "\n",
+    "json-lines-gzip": gzip.compress(JSON_LINES.encode()),
+    "flat-json-lines": JSON_LINES.replace('"labels": {', "").replace("}}", "}"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_file_gives_the_same_events_however_it_was_saved(read, name):
+    series = [Series("café", (("host", "a"),)), Series("cart", (("host", "b"),))]
+    assert read(SAVED_AS[name], group_by=["host"]) == (EVENTS, series, [], 0)
+
+
+@pytest.mark.parametrize("block_characters", [7, 1 << 20])
+def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, block_characters):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block_characters)
+    monkeypatch.setattr(text, "_HEAD_LINES", 2)
+    rows = [
+        (f"{T},a,1,h", None),
+        ("", None),
+        (f"{T},a,NaN,h", "nan"),
+        (f'{T},a,2,"two', None),
+        ('lines"', None),
+        (f"{T},a,-1,h", "negative"),
+        (f"{T},a,inf,h", "infinite"),
+        (f"{T},,1,h", "no_service"),
+        (f"{T // 1000},a,1,h", "bad_time"),
+        ("1.76761E+12,a,1,h", "bad_time"),
+        (f"{10**30},a,1,h", "future"),
+        ("01/02/2026 10:00,a,1,h", "bad_time"),
+        (f'{T},a,"1,234",h', "bad_latency"),
+        (f"{T},a,1", "unreadable"),
+        (f"{T},a,1,h,extra", "unreadable"),
+        (f"{T},a,1,{'h' * 2000}", "over_limit"),
+        (f"{T},a,1,caf\udce9", "invalid_utf8"),
+        (f'{T},a,1,"never closed', "unreadable"),
+        (f"{T},a,3,h", None),
+    ]
+    content = "Title\n" + HEADER + "\n".join(row for row, _ in rows)
+    found = read(content.encode(errors="surrogateescape"))
+    assert [event.latency_ms for event in found.events] == [1, 2, 3]
+    expected = [(line, reason) for line, (_, reason) in enumerate(rows, 3) if reason]
+    assert [reject[:2] for reject in found.rejects] == expected
+
+
+def test_a_short_row_and_a_long_row_do_not_cancel_out(read):
+    found = read(f"{HEADER}{T},a,1\nh,{T},a,1,h\n")
+    assert (found.events, [reject.row for reject in found.rejects]) == ([], [2, 3])
+
+
+def test_bad_json_lines_are_rejected_by_line(read):
+    found = read("# a comment\n" + JSON_LINES + '\n{"cut": \n[1]\n{"service": "a"}\n')
+    assert found.events == EVENTS
+    reasons = {reject.row: reject.reason for reject in found.rejects}
+    assert reasons == {1: "unreadable", 5: "unreadable", 6: "unreadable", 7: "bad_time"}
+
+
+def test_the_decimal_mark_is_remembered_from_earlier_rows(read, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(text, "_HEAD_LINES", 1)
+    found = read(f"timestamp;service;latency_ms\n{T};a;0,5\n{T};a;1.234\n{T};a;1,234\n")
+    assert [event.latency_ms for event in found.events] == [0.5, 1234, 1.234]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "when,service,took\n1,a,1\n",
+            r"no column 'timestamp' or 'latency_ms' \(line 1 has when, service, took",
+        ),
+        ("timestamp,service,latency_ms,service\n", "two columns are named 'service'"),
+        ('[\n {"service": "a"}]', "is a JSON array"),
+        (b"PK\x03\x04\x14\x00\x06\x00", "is not text"),
+        (gzip.compress(CLEAN.encode())[:-12], "incomplete gzip"),
+        ("x" * (MAX_RECORD_BYTES + 1), "has a line of over"),
+    ],
+    ids=["columns", "repeated", "array", "workbook", "gzip", "long"],
+)
+def test_a_file_that_is_unfit_as_a_whole_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(TailwatchError, match=message):
+        read(content)
+
+
+def test_start_and_end_columns_give_the_latency(read):
+    found = read(f"began,ended,service\n{T},{T + 40},a\n", start_field="began", time_field="ended")
+    assert found.events == [Event(T + 40, 40, None, "a", {})]
+
+
+CELLS = {
+    "timestamp": [
+        str(T),
+        str(T * 1000),
+        str(T // 1000),
+        "-5",
+        "1767607200.25",
+        "2026-01-05T10:00Z",
+        "",
+        "9" * 20,
+    ],
+    "service": ["a-1", "a-2", "b-1", " b-1 ", "", "é-1", "x" * 300],
+    "latency_ms": ["1.1", "0", "7", "1e3", "-1", "nan", "2s", ""],
+    "trace_id": ["", "abc", "t" * 300],
+    "host": ["", "h1", "h2", "h" * 300, "h" * 2000],
+}
+ROW = st.fixed_dictionaries({name: st.sampled_from(cells[:3] * 4 + cells) for name, cells in CELLS.items()})
+UNIT = st.sampled_from(["ms", "s", "us", "ns"])
+MAPPING = st.fixed_dictionaries(
+    {"time_unit": UNIT, "latency_unit": UNIT},
+    optional={
+        "service_field": st.just("service~(.*)-"),
+        "label": st.sampled_from([r"rack=host~h(\d)", r"host=service~-(\d)"]),
+        "exclude": st.sampled_from(["host=h1", "service=b*", "rack=2"]),
+        "group_by": st.sampled_from(["host", "rack"]),
+    },
+)
+
+
+@given(st.lists(ROW, max_size=12), MAPPING)
+def test_reading_by_columns_agrees_with_reading_record_by_record(tmp_path_factory, rows, mapping):
+    table = io.StringIO()
+    csv.writer(table).writerows([CELLS, *(map(row.get, CELLS) for row in rows)])
+    objects = (json.dumps({name: row[name].strip() for name in CELLS}) for row in rows)
+    folder = tmp_path_factory.mktemp("both")
+    (folder / "table").write_text(table.getvalue(), encoding="utf-8")
+    (folder / "objects").write_text("\n" + "\n".join(objects))
+    by_columns, by_records = (read_all(folder / name, **mapping) for name in ("table", "objects"))
+    for event in by_columns.events + by_records.events:
+        if event.labels.get("host") == "":  # the same as an absent label
+            del event.labels["host"]
+    assert by_columns == by_records
+
+
+def test_memory_does_not_grow_with_the_length_of_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1 << 14)
+
+    def peak_bytes(row_count):
+        path = tmp_path / "long.csv"
+        path.write_text(HEADER + "".join(f"{T + n},a,{n},h{n}\n" for n in range(row_count)))
+        tracemalloc.start()
+        try:
+            assert sum(len(batch.events) for batch in read_file(path, Settings())) == row_count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak_bytes(30_000) < 1.5 * peak_bytes(3000)
+
+
+def test_published_spans_give_the_same_events_as_their_prepared_copy(traces):
+    raw = read_all(
+        traces / "raw-spans.csv.gz",
+        service_field="PodName~^(.+)-[^-]+-[^-]+$",
+        time_field="EndTimeUnixNano",
+        time_unit="ns",
+        latency_field="Duration",
+        latency_unit="us",
+        trace_field="TraceID",
+    )
+    with gzip.open(traces / "events.csv.gz", "rt") as file:
+        prepared = Counter(
+            (int(row["timestamp"]), float(row["latency_ms"]), row["trace_id"], row["service"])
+            for row in csv.DictReader(file)
+        )
+    assert (len(raw.events), raw.rejects) == (14_476, [])
+    assert Counter(event[:4] for event in raw.events) <= prepared

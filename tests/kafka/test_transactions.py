@@ -1,0 +1,28 @@
+import pytest
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from tailwatch.config.settings import Settings
+from tailwatch.kafka import transactions
+from tests.support.job import Job
+from tests.support.kafka import LIGHT_JVM, Broker
+from tests.support.outputs import read_committed
+
+
+def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_transaction_works(tmp_path):
+    """librdkafka alone would wait for ever."""
+    never_created = {"offsets.topic.replication.factor": 2}
+    with Broker(tmp_path, jvm=LIGHT_JVM, properties=never_created) as broker:
+        job = Job(broker.bootstrap, "stuck", tmp_path)
+        producer = transactions.Transactions(Settings(bootstrap=broker.bootstrap), "stuck", 60_000)
+        producer.fence()
+        producer.begin()
+        producer.write([transactions.Outgoing(job.input, 0, None, b"abandoned")])
+        group = Consumer({"group.id": "stuck"}).consumer_group_metadata()
+        with pytest.raises(KafkaException, match="coordinator does not answer"):
+            producer.send_offsets([TopicPartition(job.input, 0, 1)], group)
+
+        producer.fence()
+        producer.begin()
+        producer.write([transactions.Outgoing(job.input, 0, None, b"kept")])
+        producer.commit()
+        assert [message.value() for message in read_committed(job.bootstrap, job.input)] == [b"kept"]

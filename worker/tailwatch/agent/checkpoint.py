@@ -1,0 +1,84 @@
+"""One partition's state as changelog entries, under `PARTITION/owner`, `PARTITION/head` and `PARTITION/SLOT`.
+
+Slots are used again, so that recovery has few tombstones to read however long Kafka keeps them. The head
+lists the slots in use: a replica that was down while a tombstone was compacted away brings its key back.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from tailwatch.core.windows.partial import require_layout
+from tailwatch.model import stored
+from tailwatch.model.errors import TailwatchError
+
+PART_BYTES = 500 << 10
+Changes = dict[bytes, bytes | None]
+
+
+def owner_key(partition: int) -> bytes:
+    return b"%d/owner" % partition
+
+
+def partition_of_key(key: bytes) -> int:
+    return int(key.partition(b"/")[0])
+
+
+class Checkpoint:
+    def __init__(self, partition: int, layout: str, entries: Mapping[bytes, bytes]) -> None:
+        """Open what recovery read. `entries` may hold other partitions too."""
+        self._partition = partition
+        self._layout = layout
+        head: dict[str, Any] = {"layout": layout, "next_offset": 0, "slots": b"", "checksum": 0}
+        if head_bytes := entries.get(self._key("head")):
+            head = stored.load("head", head_bytes)
+        require_layout(head["layout"], layout)
+        self.next_offset: int = head["next_offset"]
+
+        in_use = int.from_bytes(head["slots"], "little")
+        values = {n: entries.get(self._key(n), b"") for n in range(in_use.bit_length()) if in_use >> n & 1}
+        self._crcs = {slot: zlib.crc32(value) for slot, value in values.items()}
+        if head["checksum"] != sum(self._crcs.values()) or (not head_bytes and self._key(0) in entries):
+            raise TailwatchError(
+                f"the state recovered for partition {partition} has a hole; restart the worker, and if this "
+                "repeats, records were deleted from the changelog: start a new --prefix"
+            )
+        self._slots: dict[str, list[int]] = defaultdict(list)
+        parts: dict[str, dict[int, bytes]] = defaultdict(dict)
+        for slot, value in values.items():
+            record = stored.load("slot", value)
+            self._slots[record["name"]].append(slot)
+            parts[record["name"]][record["part"]] = record["data"]
+        self.blobs = {name: b"".join(own[n] for n in sorted(own)) for name, own in parts.items()}
+
+    def advance(self, blobs: Mapping[str, bytes], next_offset: int) -> Changes:
+        """The entries that turn the last state into this one. None deletes a key."""
+        changes: Changes = {}
+        for name, old in self.blobs.items():
+            if blobs.get(name) != old:  # instant for the same object
+                for slot in self._slots.pop(name):
+                    del self._crcs[slot]
+                    changes[self._key(slot)] = None
+        free = (slot for slot in count() if slot not in self._crcs)
+        for name in [name for name in blobs if name not in self._slots]:
+            for part, at in enumerate(range(0, len(blobs[name]) or 1, PART_BYTES)):
+                value = stored.store(
+                    "slot", {"name": name, "part": part, "data": blobs[name][at : at + PART_BYTES]}
+                )
+                slot = next(free)
+                self._slots[name].append(slot)
+                self._crcs[slot] = zlib.crc32(value)
+                changes[self._key(slot)] = value
+        self.blobs, self.next_offset = dict(blobs), next_offset
+        return changes | {self._key("head"): self._head()}
+
+    def _head(self) -> bytes:
+        in_use = sum(1 << slot for slot in self._crcs)
+        slots = in_use.to_bytes(-(-in_use.bit_length() // 8), "little")
+        place = {"layout": self._layout, "next_offset": self.next_offset}
+        return stored.store("head", place | {"slots": slots, "checksum": sum(self._crcs.values())})
+
+    def _key(self, name: int | str) -> bytes:
+        return f"{self._partition}/{name}".encode()

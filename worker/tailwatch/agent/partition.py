@@ -1,0 +1,115 @@
+"""A recovered partition: apply each partial exactly once, and commit state and outputs together."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+
+from tailwatch.agent.checkpoint import Changes, Checkpoint, owner_key
+from tailwatch.agent.claim import Claim
+from tailwatch.agent.reporting import Reporter
+from tailwatch.core.engine import Engine, Output
+from tailwatch.core.windows.digest_records import digest_records
+from tailwatch.core.windows.partial import Partial
+from tailwatch.kafka.job import Job
+from tailwatch.kafka.transactions import Outgoing
+from tailwatch.model.errors import TailwatchError
+
+log = logging.getLogger(__name__)
+
+# Every commit grows the changelog, and what is not committed is only read again.
+_QUIET_COMMIT_S = 3.0
+_BUSY_COMMIT_S = 0.4
+_STATUS_S = 10.0
+
+
+class Partition:
+    def __init__(self, job: Job, claim: Claim, entries: Mapping[bytes, bytes]) -> None:
+        self._job = job
+        self.number = claim.partition
+        if entries.get(owner_key(self.number)) != claim.token:
+            raise TailwatchError(
+                f"another worker claimed partition {self.number} during recovery; restart to rejoin"
+            )
+        self._transactions = claim.transactions
+        self._checkpoint = Checkpoint(self.number, job.layout, entries)
+        self.engine = Engine(job.settings, job.origin, self.number, self._checkpoint.blobs)
+        self.reporter = Reporter(job)
+        self.next_offset = self.committed_offset = self._checkpoint.next_offset
+        self.off_course = False  # the fetcher is not where the state is
+        self._committed_at_s = self._status_at_s = 0.0
+
+    def offer(self, value: bytes, offset: int, follows: int) -> None:
+        """Apply the partial only if it is provably the next one."""
+        self.off_course = not follows <= self.next_offset <= offset
+        if not self.off_course:
+            self.engine.apply(Partial.from_bytes(value, self._job.layout), offset)
+            self.next_offset = offset + 1
+
+    def reconcile(self, log_start: int, log_end: int) -> None:
+        """Account for a partials log that no longer holds the next offset."""
+        self.off_course = False
+        if log_end < self.committed_offset:
+            raise TailwatchError(
+                f"{self._job.settings.topics.partials} partition {self.number} ends before the state's "
+                "offset, so it was truncated or created anew; start a new --prefix"
+            )
+        if (lost := log_start - self.next_offset) > 0:
+            log.error(
+                "DATA LOST: retention deleted %d offsets of %s partition %d before they were read, so "
+                "counts for that time are too low; raise its retention.ms, or keep the agent running",
+                *(lost, self._job.settings.topics.partials, self.number),
+            )
+            self._job.metrics.lost.labels("agent").inc(lost)
+            self.next_offset = log_start
+
+    @property
+    def dirty(self) -> bool:
+        return self.next_offset != self.committed_offset
+
+    @property
+    def commit_is_due(self) -> bool:
+        output = self.engine.output
+        pause_s = _BUSY_COMMIT_S if output.closed or output.alerts else _QUIET_COMMIT_S
+        return self.dirty and time.monotonic() - self._committed_at_s >= pause_s
+
+    def commit(self) -> Changes:
+        """Blocks. After a failure the state in memory is ahead of the changelog, and must not be used."""
+        job = self._job
+        output = self.engine.take_output()
+        with_status = self._status_is_due(output)
+        status = list(self._status_records()) if with_status else []
+        changes = self._checkpoint.advance(self.engine.snapshot(), self.next_offset)
+        changelog = job.settings.topics.changelog
+        with job.metrics.commit_seconds.labels("agent").time():
+            self._transactions.begin()
+            self._transactions.write(self._output_records(output))
+            self._transactions.write(status)
+            self._transactions.write(Outgoing(changelog, self.number, *entry) for entry in changes.items())
+            self._transactions.commit()
+        self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
+        if with_status:
+            self._status_at_s = time.monotonic()
+            self.reporter.note_verdicts(self.engine.judge.verdicts())
+        self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
+        return changes
+
+    def _output_records(self, output: Output) -> Iterator[Outgoing]:
+        job, topics = self._job, self._job.settings.topics
+        for closed in output.closed:
+            topic = topics.rollups if closed.kind == "rollup" and topics.rollups else topics.digests
+            for record in digest_records(closed, job.origin):
+                yield job.keyed(topic, record["service"], job.writer.encode("digest", topic, record))
+        for alert in output.alerts:
+            # The notifier of this partition's owner reads this partition.
+            value = job.writer.encode("alert", topics.alerts, alert)
+            yield Outgoing(topics.alerts, self.number, alert["service"].encode(), value)
+
+    def _status_is_due(self, output: Output) -> bool:
+        """Listing every verdict costs as much as judging them, so a backlog does it seldom."""
+        pause_s = min(self._job.settings.window.seconds, _STATUS_S) / 2 if output.closed else _STATUS_S
+        return bool(output.alerts) or time.monotonic() - self._status_at_s >= pause_s
+
+    def _status_records(self) -> Iterator[Outgoing]:
+        job, topic = self._job, self._job.settings.topics.status
+        for status in self.engine.judge.status_records():
+            yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))

@@ -1,0 +1,76 @@
+"""Turn a partition's commits into metrics and log lines."""
+
+import logging
+import time
+from collections.abc import Iterable
+from heapq import nsmallest
+
+from cachetools import TTLCache
+
+from tailwatch.core.engine import Engine, Output
+from tailwatch.core.slo.judge import Verdict
+from tailwatch.kafka.job import Job
+from tailwatch.model.alerts import STATES
+from tailwatch.model.series import Series
+from tailwatch.runtime.metrics import PERCENTILES, PartitionView
+
+log = logging.getLogger(__name__)
+
+# A scrape costs about 30 µs a sample, so only the busiest series and the worst verdicts are shown.
+MOST_SHOWN = 500
+_SHOWN_FOR_S = 300.0
+_WARN_EVERY_S = 300.0
+
+
+class Reporter:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.view = PartitionView()
+        self._verdicts: list[Verdict] = []
+        shown_for_s = max(_SHOWN_FOR_S, 2 * job.settings.window.seconds)
+        self._percentiles_ms: TTLCache[Series, list[float]] = TTLCache(MOST_SHOWN, shown_for_s)
+        self._warned_at_s = -_WARN_EVERY_S
+
+    def note_verdicts(self, verdicts: Iterable[Verdict]) -> None:
+        self._verdicts = nsmallest(
+            MOST_SHOWN, verdicts, key=lambda one: (not one.firing, STATES.index(one.state))
+        )
+
+    def note_commit(self, output: Output, engine: Engine, state_bytes: int) -> None:
+        metrics = self._job.metrics
+        metrics.late.inc(output.late_events)
+        metrics.repeats.inc(output.repeated_uploads)
+        metrics.overflow.inc(output.overflow_events.total())
+        metrics.output.labels("alert").inc(len(output.alerts))
+        for closed in output.closed:
+            metrics.output.labels(closed.kind).inc(len(closed.block))
+        for alert in output.alerts:
+            log.info("Alert %s: %s of %r", alert["state"], alert["objective"], alert["service"])
+        self._warn_of_overflow(output)
+        self._note_percentiles(output)
+        with self._percentiles_ms.timer:  # holds its clock still, so that nothing expires midway
+            percentiles_ms = dict(self._percentiles_ms)
+        self.view = PartitionView(
+            complete_until_ms=engine.clock.complete_until_ms,
+            open_series=len(engine.admission),
+            state_bytes=state_bytes,
+            percentiles_ms=percentiles_ms,
+            verdicts=self._verdicts,
+        )
+
+    def _note_percentiles(self, output: Output) -> None:
+        windows = [closed.block for closed in output.closed if closed.kind == "window" and not closed.late]
+        for block in windows[-1:]:
+            busiest = block.take(block.digests.count.argsort()[-MOST_SHOWN:])
+            values_ms = busiest.digests.quantiles(list(PERCENTILES.values())).tolist()
+            self._percentiles_ms.update(zip(busiest.series, values_ms, strict=True))
+
+    def _warn_of_overflow(self, output: Output) -> None:
+        if output.overflow_events and time.monotonic() - self._warned_at_s >= _WARN_EVERY_S:
+            self._warned_at_s = time.monotonic()
+            log.warning(
+                "Over max_series (%d): new series, most of service %r, are folded into an overflow series; "
+                "take the runaway label out of group_by, or raise max_series",
+                self._job.settings.max_series,
+                output.overflow_events.most_common(1)[0][0],
+            )

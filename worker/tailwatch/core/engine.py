@@ -1,0 +1,129 @@
+"""Partials in, records out, for one partition. The agent and `replay` both drive this.
+
+Pure: time arrives inside the partials, and state leaves as named blobs.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from tailwatch.config.settings import Settings
+from tailwatch.core.slo.judge import Judge
+from tailwatch.core.windows.admission import Admission
+from tailwatch.core.windows.block import Block, merge_blocks
+from tailwatch.core.windows.clock import Clock
+from tailwatch.core.windows.partial import Partial, Piece, Progress
+from tailwatch.core.windows.repeats import Repeats
+from tailwatch.core.windows.tier import Closed, Tier
+from tailwatch.model.alerts import AlertRecord
+
+_JUDGE = "slo/"
+_LONGEST_GATHERING_MS = 60_000
+
+
+@dataclass
+class Output:
+    """What has happened since it was last taken."""
+
+    closed: list[Closed] = field(default_factory=list)
+    alerts: list[AlertRecord] = field(default_factory=list)
+    late_events: int = 0
+    repeated_uploads: int = 0
+    overflow_events: Counter[str] = field(default_factory=Counter)  # by service
+
+
+class Engine:
+    def __init__(self, settings: Settings, origin: str, partition: int, blobs: Mapping[str, bytes]) -> None:
+        self._shape = settings.shape
+        # Half a window, so that a supplement is out within one.
+        self._gathering_ms = min(settings.window.ms // 2, _LONGEST_GATHERING_MS)
+        self._windows = Tier("window", settings.window.ms, self._shape, blobs)
+        self._rollups = (
+            Tier("rollup", settings.rollup.ms, self._shape, blobs) if settings.topics.rollups else None
+        )
+        self._tiers = [tier for tier in (self._windows, self._rollups) if tier]
+        self._repeats = Repeats(blobs)
+        self.clock = Clock(settings, blobs.get("clock"))
+        verdicts = {
+            name.removeprefix(_JUDGE): data for name, data in blobs.items() if name.startswith(_JUDGE)
+        }
+        self.judge = Judge(settings, origin, verdicts)
+        self.admission = Admission(settings.max_series, partition)
+        self._recount_series()
+        self.output = Output()
+
+    def apply(self, partial: Partial, offset: int) -> None:
+        for piece in partial.pieces:
+            self._add(piece, offset)
+        if partial.progress:
+            self._advance(partial.progress)
+
+    def take_output(self) -> Output:
+        output, self.output = self.output, Output()
+        return output
+
+    def snapshot(self) -> dict[str, bytes]:
+        """All state but the output. A large blob that has not changed is the same object as last time."""
+        blobs = {"clock": self.clock.to_bytes(), **self._repeats.snapshot()}
+        for tier in self._tiers:
+            blobs.update(tier.snapshot())
+        return blobs | {_JUDGE + name: data for name, data in self.judge.snapshot().items()}
+
+    def _add(self, piece: Piece, offset: int) -> None:
+        start_ms, block, identities = piece
+        if identities is not None:
+            rows = self._repeats.first_seen(identities)
+            self.output.repeated_uploads += len(block) - len(rows)
+            if not len(rows):
+                return
+            block = block.take(rows)
+        block, overflow = self.admission.admit(replace(block, first_offsets=np.full(len(block), offset)))
+        self.output.overflow_events.update(overflow)
+        late = self._windows.is_closed(start_ms)
+        if late:
+            block = merge_blocks([block], self._shape)
+            self.output.late_events += int(block.digests.count.sum())
+            self.judge.add_late(start_ms, block.series, block.digests, block.evidence)
+        self._windows.add(start_ms, replace(block, evidence={}) if late else block, self.clock.running_ms)
+        # Data reaches its roll-up when its window closes, or at once if either has closed already.
+        if late or self._rollup_is_closed(start_ms):
+            self._roll_up(start_ms, block)
+
+    def _advance(self, progress: Progress) -> None:
+        clock = self.clock
+        clock.hear(progress)
+        self._repeats.advance(clock.running_ms)
+        closed_before = len(self.output.closed)
+        for tier in self._tiers:
+            # Silence closes only what holds data, so that history sent afterwards is still on time.
+            silent_until_ms = tier.last_end_by(clock.complete_until_ms) if clock.all_idle else 0
+            for closed in tier.close(max(clock.watermark_ms, silent_until_ms)):
+                self._emit(closed)
+            self.output.closed += tier.supplements(clock.running_ms - self._gathering_ms)
+        longest = "rollup" if self._rollups else "window"
+        if any(closed.kind == longest for closed in self.output.closed[closed_before:]):
+            self._recount_series()
+        self.output.alerts += self.judge.advance(clock.complete_until_ms, clock.wall_ms)
+
+    def _emit(self, closed: Closed) -> None:
+        self.output.closed.append(closed)
+        kind, start_ms, end_ms, _, block = closed
+        if kind == "window":
+            self.output.alerts += self.judge.close_window(
+                start_ms, end_ms, block.series, block.digests, block.evidence
+            )
+            if not self._rollup_is_closed(start_ms):
+                self._roll_up(start_ms, block)
+
+    def _rollup_is_closed(self, time_ms: int) -> bool:
+        return self._rollups is not None and self._rollups.is_closed(time_ms)
+
+    def _roll_up(self, time_ms: int, block: Block) -> None:
+        if self._rollups:
+            self._rollups.add(time_ms, replace(block, evidence={}), self.clock.running_ms)
+
+    def _recount_series(self) -> None:
+        self.admission.reset(chain.from_iterable(tier.series() for tier in self._tiers))

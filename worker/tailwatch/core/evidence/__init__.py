@@ -1,0 +1,1 @@
+"""What slow requests have in common, from a weighted sample of them."""

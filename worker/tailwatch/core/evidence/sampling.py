@@ -1,0 +1,166 @@
+"""Sampling requests for evidence, on a fixed budget of decodes.
+
+Any request of a series with an objective can be drawn, and it is weighted by the inverse of its chance.
+So tallies stay unbiased when added across flushes and workers, while most of the budget goes to the
+series that look worst.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwatch.core.evidence.tallies import (
+    ALL,
+    MAX_CUTS,
+    SEPARATOR,
+    Tally,
+    encode,
+    merge_evidence,
+    trim_traces,
+)
+from tailwatch.digest import Cuts
+from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.model.columns import Event
+from tailwatch.model.series import Series
+
+DECODES = 160
+_CANDIDATES = 4096
+_STANDS_OUT = 0.04  # a series' part of the sum of all slow shares
+_MAX_LABELS = 24
+_MAX_TEXT = 80
+_SEARCHED_SERIES = 4  # the worst ones, whose very slowest request is looked up too
+
+
+def collect_evidence(
+    series: Sequence[Series],
+    cuts: Sequence[Cuts],
+    values: Floats,
+    rows: NDArray[Any],
+    event: Callable[[int], Event],
+    rng: np.random.Generator,
+    budget: int = DECODES,
+) -> dict[Series, bytes]:
+    """Value i belongs to series[rows[i]]; `cuts` has an entry a series. Decodes up to about `budget`."""
+    if not len(values) or not any(cuts):
+        return {}
+    levels = _levels(cuts)
+    rows = rows.astype(np.intp, copy=False)
+    totals = np.bincount(rows, minlength=len(series))
+    urgency = np.zeros(len(series))
+    tallies: dict[int, dict[float, Tally]] = {}
+
+    def tally_of(row: int, cut: float) -> Tally:
+        of_row = tallies.setdefault(row, {})
+        return of_row.get(cut) or of_row.setdefault(cut, Tally(cut))
+
+    for level, slow in zip(levels, _slow_requests(levels, values, rows), strict=False):
+        slow_rows = rows[slow]
+        counts = np.bincount(slow_rows, minlength=len(series))
+        shares = counts / np.maximum(totals, 1)
+        urgency += shares / shares.sum()
+        picks, weights = _draw(slow_rows, counts, shares, 0.55 * budget / len(levels), rng)
+        finishes = (rng.exponential(size=len(picks)) / weights).tolist()
+        for index, weight, finish in zip(slow[picks].tolist(), weights.tolist(), finishes, strict=True):
+            row = int(rows[index])
+            _count(tally_of(row, float(level[row])), event(index), weight, finish)
+        for row in shares.argsort()[: -_SEARCHED_SERIES - 1 : -1].tolist():
+            if shares[row] >= _STANDS_OUT * shares.sum() and (tally := tallies.get(row, {}).get(level[row])):
+                own = slow[slow_rows == row]
+                _note_trace(tally, event(int(own[values[own].argmax()])), None)
+
+    judged = totals * np.isfinite(levels[0])
+    picks, weights = _draw(rows, judged, urgency, 0.45 * budget, rng)
+    for index, row, weight in zip(picks.tolist(), rows[picks].tolist(), weights.tolist(), strict=True):
+        _count(tally_of(row, ALL), event(index), weight, None)
+
+    evidence: dict[Series, bytes] = {}
+    for row, of_row in tallies.items():
+        for tally in of_row.values():
+            if len(tally.slowest) > 1:
+                trim_traces(tally)
+        blob, earlier = encode(list(of_row.values())), evidence.get(series[row])
+        evidence[series[row]] = merge_evidence([earlier, blob]) if earlier else blob
+    return evidence
+
+
+def _levels(cuts: Sequence[Cuts]) -> Floats:
+    """Each series' highest few cuts, by level and then by row. Infinite where a series has no more."""
+    numbers = {own: number for number, own in enumerate(dict.fromkeys(cuts))}
+    table = np.full((min(max(map(len, numbers)), MAX_CUTS), len(numbers)), np.inf)
+    for own, number in numbers.items():
+        table[: len(own), number] = own[-MAX_CUTS:]
+    return table[:, [numbers[own] for own in cuts]]
+
+
+def _slow_requests(levels: Floats, values: Floats, rows: Ints) -> Iterator[Ints]:
+    """The indexes of the values above each level, until there are none."""
+    slow = np.flatnonzero(values > levels[0].min())
+    for number, level in enumerate(levels):
+        if number or level.min() != level.max():
+            slow = slow[values[slow] > level[rows[slow]]]
+        if not len(slow):
+            return
+        yield slow
+
+
+def _draw(
+    rows: Ints, counts: Ints, urgency: Floats, budget: float, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """Positions in `rows`, and their weights. Most of the budget is spent only on series that stand out."""
+    present = counts > 0
+    if not present.any():
+        return np.empty(0, np.int64), np.empty(0)
+    even = present / present.sum()
+    urgency = urgency / urgency.sum() if urgency.any() else np.zeros(len(even))
+    claims = 0.15 * even + urgency * np.where(urgency >= _STANDS_OUT, 0.85, 0.15)
+    budget *= claims.sum()
+    chances = claims * (budget / claims.sum()) / np.maximum(counts, 1)
+    whole = chances >= 1
+    if whole.any() and (rest := claims[~whole].sum()):
+        # Series that are taken whole leave some of their part to the others.
+        chances[~whole] = (claims * (budget - counts[whole].sum()) / rest / np.maximum(counts, 1))[~whole]
+        whole = chances >= 1
+    candidates, rates = _candidates(rows, chances * present, rng)
+    # Lay the chances end to end and throw one dart at each unit: no sorting, and no aliasing either.
+    reach = np.where(whole, 0, chances / rates)[rows[candidates]].cumsum()
+    darts = np.arange(np.ceil(reach[-1]))
+    darts += rng.random(len(darts))
+    struck = candidates[reach.searchsorted(darts[darts < reach[-1]], "right")]
+    picks, hits = np.unique(struck, return_counts=True)
+    certain = candidates[whole[rows[candidates]]]
+    weights = (hits / chances[rows[picks]]).round(2)
+    return np.append(picks, certain), np.append(weights, np.ones(len(certain)))
+
+
+def _candidates(rows: Ints, chances: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Thin a long batch before the draw. Gives positions, and the rate at which each series was kept."""
+    rate = _CANDIDATES / len(rows)
+    if rate > 0.5:
+        return np.arange(len(rows)), np.ones(len(chances))
+    candidates = rng.integers(len(rows), size=_CANDIDATES)
+    if (spared := chances > rate).any():
+        candidates = np.append(candidates[~spared[rows[candidates]]], np.flatnonzero(spared.take(rows)))
+    return candidates, np.where(spared, 1, rate)
+
+
+def _count(tally: Tally, event: Event, weight: float, finish: float | None) -> None:
+    tally.weight += weight
+    tally.squares += weight * weight
+    labels = tally.labels
+    for name, value in islice(event.labels.items(), _MAX_LABELS):
+        if value:
+            label = f"{name[:_MAX_TEXT]}{SEPARATOR}{value[:_MAX_TEXT]}"
+            labels[label] = labels.get(label, 0) + weight
+    if finish is not None:
+        _note_trace(tally, event, finish)
+
+
+def _note_trace(tally: Tally, event: Event, finish: float | None) -> None:
+    if event.trace_id:
+        trace = float(event.latency_ms), event.trace_id[:_MAX_TEXT]
+        tally.slowest.append(trace)
+        if finish is not None:
+            tally.sampled.append((finish, *trace))

@@ -1,0 +1,87 @@
+"""The digests of many series over one span of time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tailwatch.core.evidence.tallies import merge_evidence
+from tailwatch.digest import Digests, Shape
+from tailwatch.digest.arrays import Ints
+from tailwatch.model import stored
+from tailwatch.model.series import Series, parse_series
+
+Evidence = Mapping[Series, Sequence[bytes]]
+# Most evidence is never read, so it is merged only to bound its size.
+_MOST_EVIDENCE_PARTS = 16
+
+
+@dataclass(frozen=True)
+class Block:
+    """Never empty. A series may have several rows until the block is merged."""
+
+    series: Sequence[Series]
+    digests: Digests
+    first_offsets: Ints  # of the first partial that each row holds; record ids are made from it
+    evidence: Evidence = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def take(self, rows: Ints) -> "Block":
+        series = list(map(self.series.__getitem__, rows.tolist()))
+        evidence = {one: self.evidence[one] for one in self.evidence.keys() & series} if self.evidence else {}
+        return Block(series, self.digests.take(rows), self.first_offsets[rows], evidence)
+
+    def to_bytes(self) -> bytes:
+        record = {
+            "series": "\n".join(self.series),
+            "digests": self.digests.to_bytes(),
+            "first_offsets": self.first_offsets.astype("<i8").tobytes(),
+            "evidence": self.evidence,
+        }
+        return stored.store("block-v2", record)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Block":
+        is_v1 = stored.is_a("block", data)
+        record = stored.load("block" if is_v1 else "block-v2", data)
+        return cls(
+            list(map(parse_series, record["series"] if is_v1 else record["series"].split("\n"))),
+            Digests.from_bytes(record["digests"]),
+            np.frombuffer(record["first_offsets"], "<i8"),
+            {parse_series(key): parts for key, parts in record["evidence"].items()},
+        )
+
+
+def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
+    """One row a series."""
+    row_of: dict[Series, int] = {}
+    targets = [np.array([row_of.setdefault(one, len(row_of)) for one in block.series]) for block in blocks]
+    if len(blocks) == 1 and len(row_of) == len(blocks[0]):
+        return blocks[0]
+    first_offsets = np.full(len(row_of), np.iinfo(np.int64).max)
+    np.minimum.at(first_offsets, np.concatenate(targets), np.concatenate([b.first_offsets for b in blocks]))
+    digests = Digests.merge([block.digests for block in blocks], targets, len(row_of), shape)
+    return Block(list(row_of), digests, first_offsets, _gather_evidence(blocks))
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """The rows side by side, unmerged."""
+    return Block(
+        [one for block in blocks for one in block.series],
+        Digests.concatenate([block.digests for block in blocks]),
+        np.concatenate([block.first_offsets for block in blocks]),
+        _gather_evidence(blocks),
+    )
+
+
+def _gather_evidence(blocks: Sequence[Block]) -> Evidence:
+    evidence: dict[Series, list[bytes]] = {}
+    for block in blocks:
+        for one, parts in block.evidence.items():
+            evidence.setdefault(one, []).extend(parts)
+    for gathered in evidence.values():
+        if len(gathered) > _MOST_EVIDENCE_PARTS:
+            gathered[:] = [merge_evidence(gathered)]
+    return evidence

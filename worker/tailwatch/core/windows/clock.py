@@ -1,0 +1,95 @@
+"""The agent's sense of time. It comes only from ingest's progress records."""
+
+from dataclasses import asdict, dataclass
+
+from tailwatch.config.settings import Settings
+from tailwatch.core.windows.partial import Progress
+from tailwatch.model import stored
+from tailwatch.model.columns import Source
+
+# Progress comes at least once a second. A longer step is an outage, and must not run out a timeout.
+_LONGEST_STEP_MS = 2_000
+# An idle flag that is not repeated may hide new data, as when its worker has died.
+_IDLE_FLAG_LIFE_MS = 4_000
+# When input starts again after silence, its partitions are heard a moment apart.
+_WAKING_MS = 2_000
+_RECENT_MS = 300_000
+
+
+@dataclass
+class _Heard:
+    heard_at_ms: int
+    progress_ms: int | None = None
+    idle: bool = False
+    keeping_up: bool = False
+
+
+class Clock:
+    def __init__(self, settings: Settings, data: bytes | None) -> None:
+        self._settings = settings
+        state = stored.load("clock", data) if data else {}
+        self.watermark_ms: int = state.get("watermark_ms", 0)
+        self.wall_ms: int = state.get("wall_ms", 0)
+        self.running_ms: int = state.get("running_ms", 0)
+        self._all_idle_at_ms: int | None = state.get("all_idle_at_ms")
+        self._sources = {
+            Source(heard.pop("topic"), heard.pop("partition")): _Heard(**heard)
+            for heard in state.get("sources", ())
+        }
+
+    def hear(self, progress: Progress) -> None:
+        self.running_ms += min(max(progress.wall_ms - self.wall_ms, 0), _LONGEST_STEP_MS)
+        # Ingest's clocks differ a little, so follow the fastest, unless it has been set back.
+        if not self.wall_ms - _RECENT_MS < progress.wall_ms < self.wall_ms:
+            self.wall_ms = progress.wall_ms
+        self._note_sources(progress)
+        active = self._active()
+        if not active:
+            self._all_idle_at_ms = self.running_ms
+        elif self._all_idle_at_ms is None or self.running_ms - self._all_idle_at_ms > _WAKING_MS:
+            slowest_ms = min(heard.progress_ms or 0 for heard in active)
+            self.watermark_ms = max(self.watermark_ms, slowest_ms - self._settings.grace.ms)
+
+    @property
+    def all_idle(self) -> bool:
+        return bool(self._sources) and not self._active()
+
+    @property
+    def complete_until_ms(self) -> int:
+        """Event time up to which nothing more is expected."""
+        return self.wall_ms - self._settings.grace.ms if self.all_idle else self.watermark_ms
+
+    def caught_up(self, now_ms: int) -> bool:
+        """Whether what closes now is news, as opposed to a backlog."""
+        if now_ms - self.complete_until_ms < _RECENT_MS:
+            return True
+        return now_ms - self.wall_ms < _RECENT_MS and all(heard.keeping_up for heard in self._active())
+
+    def to_bytes(self) -> bytes:
+        state = {
+            "watermark_ms": self.watermark_ms,
+            "wall_ms": self.wall_ms,
+            "running_ms": self.running_ms,
+            "all_idle_at_ms": self._all_idle_at_ms,
+            "sources": [source._asdict() | asdict(heard) for source, heard in self._sources.items()],
+        }
+        return stored.store("clock", state)
+
+    def _note_sources(self, progress: Progress) -> None:
+        counts = progress.partition_counts
+        self._sources = {source: heard for source, heard in self._sources.items() if source.topic in counts}
+        for topic, count in counts.items():
+            for partition in range(count):
+                self._sources.setdefault(Source(topic, partition), _Heard(self.running_ms))
+        for topic, partition, progress_ms, idle, keeping_up in progress.reports:
+            self._sources[Source(topic, partition)] = _Heard(self.running_ms, progress_ms, idle, keeping_up)
+
+    def _active(self) -> list[_Heard]:
+        """The sources that hold windows open."""
+        stall_ms = self._settings.stall_timeout.ms
+        return [
+            heard
+            for heard in self._sources.values()
+            if (silence_ms := self.running_ms - heard.heard_at_ms) < stall_ms
+            and not (heard.idle and silence_ms < _IDLE_FLAG_LIFE_MS)
+        ]

@@ -1,1 +1,0 @@
-"""Bytes and files in and out: Avro, JSON, OTLP, the registry, exports."""

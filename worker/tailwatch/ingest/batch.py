@@ -1,0 +1,104 @@
+"""What has been read since the last flush."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.model.columns import Decoded, Events, Records, Reject, Source, Uploads
+from tailwatch.model.errors import TailwatchError
+from tailwatch.model.records import DeadLetter
+
+_MOST_EVENTS = 500_000
+_MOST_BYTES = 36 << 20
+_MOST_DEAD_LETTERS = 20_000
+# Leaves room for base64 within Kafka's default limit of 1 MB.
+_MOST_COPIED_VALUE_BYTES = 600_000
+_MOST_COPIED_KEY_BYTES = 60_000
+_REJECTED_SHARE_TO_REFUSE = 0.95
+_FEWEST_RECORDS_TO_REFUSE = 20
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.events: list[Events] = []
+        self.uploads: list[Uploads] = []
+        self.dead_letters: list[DeadLetter] = []
+        self.next_offsets: dict[Source, int] = {}
+        self.first_read_at_ms: int | None = None
+        self.accepted = 0
+        self.excluded = 0
+        self._times_ms: dict[Source, list[Ints]] = defaultdict(list)
+        self._rows = 0
+        self._nbytes = 0
+
+    def add(self, records: Records, decoded: Decoded, now_ms: int) -> None:
+        self.next_offsets[records.source] = records.next_offset
+        if len(records) and self.first_read_at_ms is None:
+            self.first_read_at_ms = now_ms
+        self.events += decoded.events
+        self.uploads += decoded.uploads
+        self.dead_letters += (_dead_letter(records, reject) for reject in decoded.rejects)
+        times_ms = [events.timestamp_ms for events in decoded.events] + [
+            sent.end_ms for sent in decoded.uploads
+        ]
+        self._times_ms[records.source] += filter(len, times_ms)
+        self.accepted += sum(map(len, decoded.events))
+        self.accepted += sum(int(uploads.digests.count.sum()) for uploads in decoded.uploads)
+        self.excluded += decoded.excluded
+        self._rows += sum(map(len, times_ms))
+        self._nbytes += records.buffer.nbytes
+
+    @property
+    def full(self) -> bool:
+        return (
+            self._rows >= _MOST_EVENTS
+            or self._nbytes >= _MOST_BYTES
+            or len(self.dead_letters) >= _MOST_DEAD_LETTERS
+        )
+
+    def medians(self) -> dict[Source, tuple[int, int]]:
+        """Each partition's median event time, and the number of times behind it."""
+        found = {}
+        for source, parts in self._times_ms.items():
+            if parts:
+                times_ms = np.concatenate(parts)
+                middle = (len(times_ms) - 1) // 2
+                times_ms.partition(middle)
+                found[source] = (int(times_ms[middle]), len(times_ms))
+        return found
+
+    @property
+    def _seen(self) -> int:
+        return len(self.dead_letters) + self._rows + self.excluded
+
+    @property
+    def nearly_all_rejected(self) -> bool:
+        rejected = len(self.dead_letters)
+        return rejected > 0 and rejected >= _REJECTED_SHARE_TO_REFUSE * self._seen
+
+    def refuse_if_unreadable(self) -> None:
+        """For a new prefix, where a flood of rejects means wrong settings rather than bad data."""
+        if self.nearly_all_rejected and len(self.dead_letters) >= _FEWEST_RECORDS_TO_REFUSE:
+            ((reason, _),) = Counter(letter["reason"] for letter in self.dead_letters).most_common(1)
+            sample = next(letter for letter in self.dead_letters if letter["reason"] == reason)
+            raise TailwatchError(
+                f"{len(self.dead_letters)} of the first {self._seen} records of {sample['topic']} were "
+                f"rejected, most as {reason}: {sample['detail']}; nothing was committed; fix the input "
+                "settings (try `tailwatch check --connect`), or skip these records with --start"
+            )
+
+
+def _dead_letter(records: Records, reject: Reject) -> DeadLetter:
+    key, value = records.key(reject.row), records.value(reject.row)
+    return {
+        "topic": records.source.topic,
+        "partition": records.source.partition,
+        "offset": int(records.offset[reject.row]),
+        "timestamp": int(records.timestamp_ms[reject.row]),
+        "reason": reject.reason,
+        "detail": reject.detail,
+        "key": key and key[:_MOST_COPIED_KEY_BYTES],
+        "value": value and value[:_MOST_COPIED_VALUE_BYTES],
+        "truncated": len(key or b"") > _MOST_COPIED_KEY_BYTES or len(value or b"") > _MOST_COPIED_VALUE_BYTES,
+    }

@@ -1,0 +1,73 @@
+"""Commit one batch: partials, dead letters and input offsets, in one transaction."""
+
+import logging
+import uuid
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+from confluent_kafka import TopicPartition
+
+from tailwatch.accuracy.spot_check import SpotCheck
+from tailwatch.core.windows.fold import Folder
+from tailwatch.core.windows.partial import Progress
+from tailwatch.ingest.batch import Batch
+from tailwatch.ingest.packing import pack
+from tailwatch.kafka.job import Job
+from tailwatch.kafka.transactions import Outgoing, Transactions
+
+log = logging.getLogger(__name__)
+
+
+class Flusher:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        settings = job.settings
+        self._spot_check = SpotCheck(settings.shape)
+        self._folder = Folder(settings, self._spot_check.observe)
+        self._warned_reasons: set[str] = set()
+        # Below the session timeout, so that a dead worker's transaction is gone when its partitions move.
+        timeout_ms = min(settings.session_timeout.ms * 2 // 3, 60_000)
+        self.transactions = Transactions(
+            settings, f"{settings.group_id('ingest')}.{uuid.uuid4().hex}", timeout_ms
+        )
+
+    def flush(
+        self, batch: Batch, progress: Progress, offsets: list[TopicPartition], group_metadata: Any
+    ) -> None:
+        job, topics = self._job, self._job.settings.topics
+        pieces = chain(self._folder.fold_events(batch.events), self._folder.fold_uploads(batch.uploads))
+        records = [
+            Outgoing(topics.partials, partition, None, partial.to_bytes(job.layout))
+            for partition, partial in pack(pieces, progress, job.partition_count)
+        ]
+        for letter in batch.dead_letters:
+            value = job.writer.encode("dead-letter", topics.dead_letters, letter)
+            records.append(job.keyed(topics.dead_letters, f"{letter['topic']}/{letter['partition']}", value))
+        with job.metrics.commit_seconds.labels("ingest").time():
+            self.transactions.begin()
+            self.transactions.write(records)
+            if offsets:
+                self.transactions.send_offsets(offsets, group_metadata)
+            self.transactions.commit()
+        self._count(batch)
+        self._report_spot_checks(progress)
+
+    def _count(self, batch: Batch) -> None:
+        metrics = self._job.metrics
+        metrics.events.inc(batch.accepted)
+        metrics.excluded.inc(batch.excluded)
+        for reason, count in Counter(letter["reason"] for letter in batch.dead_letters).items():
+            metrics.rejected.labels(reason).inc(count)
+            if reason not in self._warned_reasons:
+                self._warned_reasons.add(reason)
+                log.warning("Rejecting records as %s; read them with `tailwatch tail dead-letters`", reason)
+
+    def _report_spot_checks(self, progress: Progress) -> None:
+        settings, metrics = self._job.settings, self._job.metrics
+        active_ms = (report.progress_ms or 0 for report in progress.reports if not report.idle)
+        complete_ms = min(active_ms, default=progress.wall_ms) - settings.grace.ms
+        for error in self._spot_check.finish(complete_ms - settings.window.ms):
+            quantile, value_error, rank_distance = error
+            metrics.spot_value_error.labels(f"{quantile * 100:g}").set(value_error)
+            metrics.spot_rank_distance.labels(f"{quantile * 100:g}").set(rank_distance)

@@ -1,0 +1,47 @@
+"""Route pieces to the agent's partitions, in records that Kafka's default size limit takes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import attrgetter
+
+import numpy as np
+
+from tailwatch.core.windows.partial import Partial, Piece, Progress
+from tailwatch.kafka.routing import partition_of
+
+# A record holds at most this, plus one row, and no digest is over 400 KB.
+_TARGET_BYTES = 450_000
+_ROW_OVERHEAD_BYTES = 32
+_PIECE_OVERHEAD_BYTES = 128
+
+
+def pack(pieces: Iterable[Piece], progress: Progress, partition_count: int) -> Iterator[tuple[int, Partial]]:
+    """Every partition gets the progress, after its data."""
+    waiting: list[list[Piece]] = [[] for _ in range(partition_count)]
+    waiting_bytes = [0] * partition_count
+    for piece in pieces:
+        for partition, part, nbytes in _split(piece, partition_count):
+            if waiting[partition] and waiting_bytes[partition] + nbytes > _TARGET_BYTES:
+                yield partition, Partial(waiting[partition])
+                waiting[partition], waiting_bytes[partition] = [], 0
+            waiting[partition].append(part)
+            waiting_bytes[partition] += nbytes
+    for partition, rest in enumerate(waiting):
+        yield partition, Partial(rest, progress)
+
+
+def _split(piece: Piece, partition_count: int) -> Iterator[tuple[int, Piece, int]]:
+    block = piece.block
+    services = list(map(attrgetter("service"), block.series))
+    routes = {service: partition_of(service, partition_count) for service in set(services)}
+    partitions = np.fromiter(map(routes.__getitem__, services), np.int64)
+    name_bytes = np.fromiter(map(len, map(str.encode, block.series)), np.int64)
+    row_bytes = block.digests.row_nbytes + name_bytes + _ROW_OVERHEAD_BYTES
+    if block.evidence:
+        extra = {one: len(one.encode()) + sum(map(len, parts)) for one, parts in block.evidence.items()}
+        row_bytes += np.fromiter(map(extra.get, block.series, repeat(0)), np.int64)
+    for partition in np.unique(partitions).tolist():
+        rows = np.flatnonzero(partitions == partition)
+        chunks = np.cumsum(row_bytes[rows]) // _TARGET_BYTES
+        for chunk in np.split(rows, np.flatnonzero(np.diff(chunks)) + 1):
+            yield partition, piece.take(chunk), int(row_bytes[chunk].sum()) + _PIECE_OVERHEAD_BYTES

@@ -1,0 +1,1 @@
+"""Bytes to events, from topics and from files."""

@@ -1,0 +1,96 @@
+"""Whole batches: the compiled walk takes the common records, and the plain decoder all the others."""
+
+from array import array
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from tailwatch.config.settings import RollupSettings, Settings
+from tailwatch.inputs.decoding.plain import PlainDecoder
+from tailwatch.inputs.decoding.series_table import SeriesTable
+from tailwatch.inputs.decoding.uploads import Upload, gather_uploads
+from tailwatch.model.columns import Decoded, Event, Events, Records, Reject
+from tailwatch.model.validity import END_OF_TIME_MS, Invalid
+
+
+class Decoder:
+    """For one thread. `compiled=False` sends every record through the plain decoder, with the same result."""
+
+    def __init__(self, settings: Settings, compiled: bool = True) -> None:
+        """Raises TailwatchError if a file that the settings name cannot be used."""
+        self._settings = settings
+        self._plain = PlainDecoder(settings)
+        self._table = SeriesTable(settings.group_by)
+        self._is_retry = False
+        self._fast = None
+        if compiled and settings.input.format != "otlp" and not isinstance(settings, RollupSettings):
+            from tailwatch.inputs.decoding.fast import FastDecoder  # loads Numba
+
+            self._fast = FastDecoder(settings, self._plain)
+
+    def decode(self, records: Records, now_ms: int) -> Decoded:
+        """Every record is counted, excluded or rejected.
+
+        Raises only RegistryUnavailable. Nothing is consumed then: wait, and pass the same records again.
+        """
+        latest_ms = min(now_ms + self._settings.max_future.ms, END_OF_TIME_MS - 1)
+        self._plain.begin_batch(self._is_retry)
+        self._is_retry = True
+        if self._table.is_full:
+            self._table = SeriesTable(self._settings.group_by)
+        parts: list[Decoded] = []
+        rows: Iterable[int] = range(len(records))
+        if self._fast:
+            decoded, rows = self._fast.decode(records, latest_ms, self._table)
+            parts.append(decoded)
+        if rows:
+            parts += self._decode_plainly(records, rows, latest_ms)
+        self._is_retry = False
+        return Decoded(
+            [events for part in parts for events in part.events if len(events)],
+            [uploads for part in parts for uploads in part.uploads],
+            sorted(reject for part in parts for reject in part.rejects),
+            sum(part.excluded for part in parts),
+        )
+
+    def _decode_plainly(self, records: Records, rows: Iterable[int], latest_ms: int) -> list[Decoded]:
+        # Events are not kept whole, as they can be many times the size of their records.
+        times_ms, latencies_ms, indexes = array("q"), array("d"), array("i")
+        event_rows, places = array("i"), array("i")
+        uploads: dict[int, Upload] = {}
+        rejects: list[Reject] = []
+        excluded = 0
+        for row in rows:
+            try:
+                content = self._plain.read(records, row, latest_ms)
+            except Invalid as fault:
+                rejects.append(Reject(row, fault.reason, fault.detail))
+                continue
+            excluded += content.excluded
+            if content.fault:
+                rejects.append(Reject(row, content.fault.reason, content.fault.detail))
+            if content.upload:
+                uploads[row] = content.upload
+            for place, event in enumerate(content.events):
+                times_ms.append(event.timestamp)
+                latencies_ms.append(event.latency_ms)
+                indexes.append(self._table.index(event.service, event.labels))
+                event_rows.append(row)
+                places.append(place)
+
+        @lru_cache(maxsize=16)  # one record may hold thousands of spans
+        def events_of(row: int) -> list[Event]:
+            return self._plain.read(records, row, latest_ms, whole=True).events
+
+        events = Events(
+            np.asarray(times_ms),
+            np.asarray(latencies_ms),
+            np.asarray(indexes),
+            self._table.series,
+            lambda index: events_of(event_rows[index])[places[index]],
+        )
+        parts = [Decoded([events], [], rejects, excluded)]
+        if uploads:
+            parts.append(gather_uploads(uploads, self._settings, self._plain.mapping.filters, latest_ms))
+        return parts

@@ -1,0 +1,1 @@
+"""Connections, credentials, topics, transactions and the readers."""

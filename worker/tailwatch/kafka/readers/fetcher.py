@@ -1,0 +1,236 @@
+"""Long polls to the partitions' leaders, on an event loop that runs only inside `run`."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from aiokafka import errors
+from aiokafka.protocol.fetch import FetchRequest
+
+from tailwatch.config.settings import Settings
+from tailwatch.kafka.connection import aiokafka_config
+from tailwatch.kafka.readers.broker_connection import EpochEndRequest, Link
+from tailwatch.kafka.readers.pool import Pool
+from tailwatch.kafka.readers.positions import Positions
+from tailwatch.kafka.readers.survey import Address
+from tailwatch.kafka.readers.unpack import Fetched, UnreadableBatch, aborted_table
+from tailwatch.model.columns import Source
+from tailwatch.model.errors import TailwatchError
+from tailwatch.native.codecs import CORRUPT
+from tailwatch.native.record_batches import measure
+
+log = logging.getLogger(__name__)
+
+# A broker answers when it has this much or has waited this long, so a trickle costs few fetches.
+MIN_FETCH_BYTES = 64 << 10
+MAX_WAIT_MS = 200
+FETCH_BYTES = 6 << 20  # shared among the brokers; a single larger batch still comes whole
+PARTITION_BYTES = 2 << 20
+REQUEST_TIMEOUT_MS = 15_000
+RETRY_S = 1
+ATTEMPTS_AT_A_BAD_BATCH = 3
+
+_READ_COMMITTED = 1
+_NO_EPOCH = -1
+_REFUSED = (errors.TopicAuthorizationFailedError, errors.SaslAuthenticationFailed)
+_UNSUPPORTED = (errors.IncompatibleBrokerVersion, errors.UnsupportedSaslMechanismError, NotImplementedError)
+
+
+@dataclass
+class _Cursor:
+    """How far a partition has been fetched."""
+
+    offset: int
+    epoch: int = _NO_EPOCH  # the leader epoch of the last batch
+    served_at: float = 0.0
+    retry_at: float = 0.0
+
+
+class Fetcher:
+    """Keeps `queue` filled, each partition's batches in order and with no gap after its position."""
+
+    def __init__(self, settings: Settings, positions: Positions) -> None:
+        self.queue: deque[Fetched] = deque()
+        self.paused: set[Source] = set()
+        self._positions = positions
+        self._login = aiokafka_config(settings)
+        del self._login["bootstrap_servers"]
+        self._cursors: dict[Source, _Cursor] = {}
+        self._bad_batches: dict[Source, tuple[int, int]] = {}  # offset, attempts
+        self._loop = asyncio.new_event_loop()
+        self._links: dict[Address, Link] = {}
+        self._polls: dict[Address, asyncio.Task[None]] = {}
+        self._pool = Pool(FETCH_BYTES + (64 << 10))
+
+    def restart(self, sources: Iterable[Source], same_log: bool = False) -> None:
+        """Drop what is fetched or on its way for these partitions, and go on from their positions."""
+        sources = set(sources)
+        self.queue = deque(fetched for fetched in self.queue if fetched.source not in sources)
+        for source in sources:
+            old = self._cursors.pop(source, None)
+            if source in self._positions.next_offset:
+                epoch = old.epoch if old and same_log else _NO_EPOCH
+                self._cursors[source] = _Cursor(self._positions.next_offset[source], epoch)
+
+    def fetch_again(self, source: Source, fault: UnreadableBatch) -> None:
+        """The network may have done the damage. If the same batch keeps failing, raise."""
+        position = self._positions.next_offset[source]
+        failed_at, attempts = self._bad_batches.get(source, (position, 0))
+        attempts = attempts + 1 if failed_at == position else 1
+        if attempts >= ATTEMPTS_AT_A_BAD_BATCH:
+            raise fault
+        log.warning("%s[%d]: cannot read the batch at offset %d; fetching it again", *source, position)
+        self._bad_batches[source] = position, attempts
+        self.restart([source], same_log=True)
+
+    def run(self, wait_s: float) -> None:
+        """Send what is due, and receive until a broker has answered or the time is up."""
+        self._loop.run_until_complete(self._exchange(wait_s))
+
+    def close(self) -> None:
+        self._loop.run_until_complete(self._hang_up())
+        self._loop.close()
+
+    async def _exchange(self, wait_s: float) -> None:
+        self._start_polls()
+        if not self._polls:
+            await asyncio.sleep(min(wait_s, 0.02))  # leaders are learnt outside this loop
+            return
+        await asyncio.wait(self._polls.values(), timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
+        for address in [address for address, poll in self._polls.items() if poll.done()]:
+            self._polls.pop(address).result()
+        self._start_polls()  # the brokers work while the caller does
+
+    def _start_polls(self) -> None:
+        if sum(len(fetched.data) for fetched in self.queue) > FETCH_BYTES // 2:
+            return
+        now = time.monotonic()
+        due: defaultdict[Address, dict[Source, _Cursor]] = defaultdict(dict)
+        # A broker fills its answer in the order asked, so the longest unserved go first.
+        for source, cursor in sorted(self._cursors.items(), key=lambda item: item[1].served_at):
+            held = source in self.paused or source in self._positions.out_of_range or cursor.retry_at > now
+            if not held and (leader := self._positions.leaders.get(source)):
+                due[leader][source] = cursor
+        for leader in due.keys() - self._polls.keys():
+            max_bytes = max(FETCH_BYTES // len(due), PARTITION_BYTES // 2)
+            self._polls[leader] = self._loop.create_task(self._poll(leader, due[leader], max_bytes))
+
+    async def _poll(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
+        try:
+            link = self._links.get(address)
+            if not link or not link.connected():
+                link = self._links[address] = Link(
+                    *address, client_id="tailwatch", request_timeout_ms=REQUEST_TIMEOUT_MS, **self._login
+                )
+                await link.open(self._pool)
+            await self._fetch(link, cursors, max_bytes)
+        except _REFUSED as error:
+            raise TailwatchError(
+                f"Kafka refused to let ingest read: {error}. Check the login and its ACLs."
+            ) from None
+        except _UNSUPPORTED as error:
+            raise TailwatchError(
+                f"The batch reader cannot use this broker ({error}). Try --reader confluent."
+            ) from None
+        except (OSError, errors.KafkaError) as error:
+            log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
+            self._links.pop(address).close()
+            await asyncio.sleep(RETRY_S)
+
+    async def _fetch(self, link: Link, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
+        offsets = {source: cursor.offset for source, cursor in cursors.items()}
+        topics = [
+            (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
+            for topic, run in groupby(offsets, key=lambda source: source.topic)  # keeps the order
+        ]
+        asked_at = time.monotonic()
+        request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics)
+        response = await link.send(request)
+        if code := getattr(response, "error_code", 0):
+            raise errors.for_code(code)()
+        names = response.SCHEMA.fields[-1].array_of.fields[-1].array_of.names  # they vary with the version
+        for topic, partitions in response.topics:
+            for fields in partitions:
+                answer = dict(zip(names, fields, strict=True))
+                source = Source(topic, answer["partition"])
+                if self._is_current(source, cursors[source], offsets[source]):
+                    await self._accept(link, source, answer, asked_at)
+
+    def _is_current(self, source: Source, cursor: _Cursor, offset: int) -> bool:
+        """False after a restart, or once a new leader has answered first."""
+        return self._cursors.get(source) is cursor and cursor.offset == offset
+
+    async def _accept(self, link: Link, source: Source, answer: dict[str, Any], asked_at: float) -> None:
+        cursor = self._cursors[source]
+        if answer["error_code"] == errors.OffsetOutOfRangeError.errno:
+            await self._log_continues(link, source, out_of_range=True)
+            return
+        if answer["error_code"]:
+            self._back_off(source, answer["error_code"])
+            return
+        self._positions.confirm_end(source, answer["highwater_offset"], asked_at)
+        if answer["message_set"] is None:
+            return
+        data = np.require(np.frombuffer(answer["message_set"], np.uint8), requirements="W")
+        size, epoch, next_offset = measure(data)
+        if size < 0 and self._is_drained(source):
+            self.fetch_again(source, UnreadableBatch(source, cursor.offset, size))
+        if size <= 0:
+            return
+        if cursor.epoch not in (epoch, _NO_EPOCH) and not await self._log_continues(link, source):
+            return
+        self.queue.append(Fetched(source, data[:size], aborted_table(answer["aborted_transactions"] or ())))
+        cursor.offset, cursor.epoch, cursor.served_at = (
+            max(cursor.offset, next_offset),
+            epoch,
+            time.monotonic(),
+        )
+
+    def _is_drained(self, source: Source) -> bool:
+        return all(fetched.source != source for fetched in self.queue)
+
+    async def _log_continues(self, link: Link, source: Source, out_of_range: bool = False) -> bool:
+        """Whether this leader's log holds all that was read. If it does not, `Positions` takes over."""
+        if not self._is_drained(source):  # first hand on what is here; the next fetch asks again
+            return False
+        cursor = self._cursors[source]
+        offset = agreed = cursor.offset
+        if cursor.epoch != _NO_EPOCH:
+            response = await link.send(EpochEndRequest(*source, cursor.epoch))
+            ((_, ((code, _, _, epoch_end),)),) = response.topics
+            if not self._is_current(source, cursor, offset):
+                return False
+            if code:
+                self._back_off(source, code)
+                return False
+            agreed = offset if epoch_end < 0 else min(offset, epoch_end)
+        if out_of_range or agreed < offset:
+            self._positions.out_of_range[source] = agreed
+            return False
+        return True
+
+    def _back_off(self, source: Source, code: int) -> None:
+        error = errors.for_code(code)(f"{source.topic}[{source.partition}]")
+        if isinstance(error, _REFUSED):
+            raise error
+        if isinstance(error, errors.CorruptRecordException):
+            if self._is_drained(source):
+                self.fetch_again(source, UnreadableBatch(source, self._cursors[source].offset, CORRUPT))
+        else:
+            log.warning("cannot fetch, and will try again: %s", error)
+        self._cursors[source].retry_at = time.monotonic() + RETRY_S
+
+    async def _hang_up(self) -> None:
+        for link in self._links.values():
+            link.close()
+        # aiokafka's own tasks too
+        tasks = (asyncio.all_tasks() | set(self._polls.values())) - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,61 @@
+"""One round of questions to the brokers about the assigned partitions."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from confluent_kafka import IsolationLevel, KafkaException, TopicCollection, TopicPartition, Uuid
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from tailwatch.model.columns import Source
+
+TIMEOUT_S = 2
+NO_TOPIC_ID = str(Uuid(0, 0))  # also what brokers before Kafka 2.8 give
+
+Address = tuple[str, int]
+
+
+@dataclass
+class Survey:
+    """A question that failed has no entry."""
+
+    asked_at: float
+    starts: dict[Source, int] = field(default_factory=dict)
+    ends: dict[Source, int] = field(default_factory=dict)  # high watermarks
+    leaders: dict[Source, Address] = field(default_factory=dict)
+    topic_ids: dict[str, str] = field(default_factory=dict)
+
+
+def take_survey(admin: AdminClient, sources: Collection[Source], want_start: Collection[Source]) -> Survey:
+    """Blocks. Topic ids come last, so that a recreated topic's offsets never pass for the old one's."""
+    survey = Survey(time.monotonic())
+    survey.starts = _offsets(admin, want_start, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    survey.ends = _offsets(admin, sources, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    for topic in {source.topic for source in sources}:
+        with suppress(KafkaException):
+            cluster = admin.list_topics(topic, TIMEOUT_S)
+            for number, partition in cluster.topics[topic].partitions.items():
+                if leader := cluster.brokers.get(partition.leader):
+                    survey.leaders[Source(topic, number)] = str(leader.host), leader.port
+            if cluster.controller_id in cluster.brokers:
+                answers = admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_S)
+                survey.topic_ids[topic] = str(answers[topic].result().topic_id)
+            else:  # the embedded broker
+                survey.topic_ids[topic] = NO_TOPIC_ID
+    return survey
+
+
+def _offsets(admin: AdminClient, sources: Collection[Source], which: OffsetSpec) -> dict[Source, int]:
+    if not sources:
+        return {}
+    answers = admin.list_offsets(
+        {TopicPartition(*source): which for source in sources},
+        isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        request_timeout=TIMEOUT_S,
+    )
+    return {
+        Source(asked.topic, asked.partition): answer.result().offset
+        for asked, answer in answers.items()
+        if not answer.exception() and answer.result().offset >= 0
+    }

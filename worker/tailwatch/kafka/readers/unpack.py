@@ -1,0 +1,106 @@
+"""From the bytes that a fetch brought for one partition to `Records`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.kafka.readers.pool import Pool
+from tailwatch.model.columns import Records, Source
+from tailwatch.model.errors import TailwatchError
+from tailwatch.native import record_batches
+from tailwatch.native.codecs import CORRUPT, FULL, Codecs
+from tailwatch.native.compiling import Bytes
+from tailwatch.native.record_batches import BAD_CRC, COLUMNS, ID_ROW, OLD_FORMAT
+
+# Room for one `Records`. It grows only for a single batch that needs more, by at most `MAX_GROWTH`.
+BUFFER_BYTES = 3 << 20
+ROWS = 50_000
+MAX_GROWTH = 256
+_BLOCKS_A_FLUSH = 32  # ingest holds this many, and then frees them together
+
+_FAULTS = {
+    BAD_CRC: "fails its CRC",
+    CORRUPT: "is malformed",
+    OLD_FORMAT: "is in the format of Kafka 0.10 or earlier, which only --reader confluent reads",
+    FULL: f"expands past the limit of {BUFFER_BYTES * MAX_GROWTH >> 20} MiB or {ROWS * MAX_GROWTH:,} records",
+}
+
+
+class UnreadableBatch(TailwatchError):
+    def __init__(self, source: Source, offset: int, fault: int) -> None:
+        super().__init__(
+            f"The record batch at offset {offset} of {source.topic}[{source.partition}] {_FAULTS[fault]}. "
+            "Repair the partition, or move the group's offset past the batch."
+        )
+
+
+@dataclass
+class Fetched:
+    """The batches that are still to be unpacked."""
+
+    source: Source
+    data: Bytes
+    aborted: Ints
+
+
+def aborted_table(transactions: Iterable[tuple[int, int]]) -> Ints:
+    """A fetch's aborted transactions (producer, first offset), as the walk wants them."""
+    return np.array([(*transaction, 1) for transaction in sorted(transactions)], np.int64).reshape(-1, 3)
+
+
+class Unpacker:
+    def __init__(self, check_crcs: bool) -> None:
+        self._check_crcs = check_crcs
+        self._codecs = Codecs()
+        self._buffers = Pool(BUFFER_BYTES, _BLOCKS_A_FLUSH)
+        self._columns = Pool(8 * COLUMNS * ROWS, _BLOCKS_A_FLUSH)
+        # Compile now, and not while the group waits for this member.
+        nothing = np.empty(0, np.uint8)
+        record_batches.measure(nothing)
+        self.take(Fetched(Source("", 0), nothing, aborted_table([])), 0)
+
+    def take(self, fetched: Fetched, position: int) -> Records:
+        """Take some batches off the front. A bad one raises only once those before it have been taken."""
+        growth = 1
+        while True:
+            buffer = self._buffers.take(growth * BUFFER_BYTES)
+            columns = self._columns.take(growth * 8 * COLUMNS * ROWS).view(np.int64).reshape(COLUMNS, -1)
+            status, passed, next_offset, used, rows, ids = record_batches.walk(
+                fetched.data,
+                position,
+                fetched.aborted,
+                self._check_crcs,
+                self._codecs.context,
+                buffer,
+                columns,
+            )
+            if passed or status == record_batches.OK:
+                break
+            if status != FULL or growth == MAX_GROWTH:
+                raise UnreadableBatch(fetched.source, position, status)
+            growth *= 4
+        fetched.data = fetched.data[passed:]
+        schema_ids = _schema_ids(buffer, columns[ID_ROW:, :ids])
+        buffer, columns = buffer[:used], columns[:ID_ROW, :rows]
+        if used < BUFFER_BYTES // 16:  # so that a holder of few records does not keep whole blocks
+            buffer, columns = buffer.copy(), columns.copy()
+        offset, timestamp_ms, key_start, key_length, value_start, value_length = columns
+        return Records(
+            source=fetched.source,
+            buffer=buffer,
+            offset=offset,
+            timestamp_ms=timestamp_ms,
+            key_start=key_start,
+            key_length=key_length,
+            value_start=value_start,
+            value_length=value_length,
+            schema_ids=schema_ids,
+            next_offset=next_offset,
+        )
+
+
+def _schema_ids(buffer: Bytes, found: Ints) -> dict[int, bytes]:
+    view = buffer.data
+    return {row: bytes(view[at : at + length]) for row, at, length in zip(*found.tolist(), strict=True)}

@@ -1,0 +1,106 @@
+"""A transactional producer. Ingest and the agent write through this, and through nothing else."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from tailwatch.config.settings import Settings
+from tailwatch.kafka.connection import confluent_config
+from tailwatch.runtime.background import in_background
+
+_ATTEMPT_S = 5.0
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+
+
+def _retriable(error: BaseException) -> bool:
+    return isinstance(error, KafkaException) and bool(error.args[0].retriable())
+
+
+def _abandoning(step: Callable[[float], object], timeout_s: float) -> None:
+    """Leave a call behind if it overruns; `fence` then shuts its producer out.
+
+    librdkafka ignores the timeout while it waits for a group's coordinator, which after a broker's
+    shutdown can be for ever.
+    """
+    try:
+        in_background(partial(step, timeout_s)).result(timeout_s + 1)
+    except TimeoutError:
+        raise KafkaException(
+            KafkaError(KafkaError._TIMED_OUT, "the group's coordinator does not answer")
+        ) from None
+
+
+class Transactions:
+    """Every method blocks, and raises KafkaException. After a failure, only `fence` may be called."""
+
+    def __init__(self, settings: Settings, transactional_id: str, timeout_ms: int) -> None:
+        self.transactional_id = transactional_id
+        self._timeout_ms = timeout_ms
+        self._known_topic = settings.topics.partials
+        self._config = confluent_config(settings) | {
+            "compression.type": "lz4",
+            "linger.ms": 20,  # a commit does not wait for it
+            "retry.backoff.ms": 10,  # back-to-back transactions often have to retry once
+            "reconnect.backoff.max.ms": 1000,
+            "queue.buffering.max.kbytes": 32 << 10,
+        }
+        self._producer: Producer
+
+    def fence(self) -> None:
+        """Settle any transaction under this id, and shut out whoever used the id before."""
+        self._producer = Producer(
+            self._config
+            | {"transactional.id": self.transactional_id, "transaction.timeout.ms": self._timeout_ms}
+        )
+        # With no connection yet, librdkafka would look for its coordinator only every half second.
+        with suppress(KafkaException):
+            self._producer.list_topics(self._known_topic, _ATTEMPT_S)
+        self._retry(self._producer.init_transactions)
+
+    def write_plain(self, records: Iterable[Outgoing]) -> None:
+        """Write outside any transaction, and wait until the broker has it. A retry may repeat a record."""
+        producer = Producer(self._config | {"message.timeout.ms": self._timeout_ms})
+        outcomes: list[KafkaError | None] = []
+        for topic, partition, key, value in records:
+            producer.produce(
+                topic, value, key, partition, on_delivery=lambda error, _: outcomes.append(error)
+            )
+        producer.flush()
+        if failure := next(filter(None, outcomes), None):
+            raise KafkaException(failure)
+
+    def begin(self) -> None:
+        self._producer.poll(0)  # serves its logs and errors
+        self._producer.begin_transaction()
+
+    def write(self, records: Iterable[Outgoing]) -> None:
+        produce = self._producer.produce
+        for topic, partition, key, value in records:
+            try:
+                produce(topic, value, key, partition)
+            except BufferError:
+                self._producer.flush()
+                produce(topic, value, key, partition)
+
+    def send_offsets(self, offsets: list[TopicPartition], group_metadata: Any) -> None:
+        send = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
+        self._retry(partial(_abandoning, send))
+
+    def commit(self) -> None:
+        self._retry(self._producer.commit_transaction)
+
+    def _retry(self, step: Callable[[float], object]) -> None:
+        patience = stop_after_delay(self._timeout_ms / 1000)
+        Retrying(retry=retry_if_exception(_retriable), stop=patience, wait=wait_fixed(0.1), reraise=True)(
+            step, _ATTEMPT_S
+        )

@@ -1,0 +1,52 @@
+"""The schemas in schemas/, and Avro's single-object encoding of their records."""
+
+import io
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any, cast
+
+import avro.schema
+import fastavro
+
+SINGLE_OBJECT_MAGIC = b"\xc3\x01"
+# A record for a schema registry starts with this byte and its schema's id.
+FRAME_MAGIC = b"\x00"
+FRAME_BYTES = 5
+
+
+class UnknownSchema(ValueError):
+    """A record does not name the schema that was expected."""
+
+
+class Schema:
+    """The `avro` package defines and fingerprints a schema; fastavro, being compiled, moves the data."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+        self.definition = avro.schema.parse(text)
+        self.header = SINGLE_OBJECT_MAGIC + self.definition.fingerprint()
+        self.parsed = fastavro.parse_schema(json.loads(text))
+
+    def encode(self, record: Mapping[str, Any], header: bytes | None = None) -> bytes:
+        buffer = io.BytesIO()
+        buffer.write(self.header if header is None else header)
+        fastavro.schemaless_writer(buffer, self.parsed, record)
+        return buffer.getvalue()
+
+    def decode(self, data: bytes) -> dict[str, Any]:
+        if not data.startswith(self.header):
+            raise UnknownSchema(
+                f"the record starts with {data[:10].hex()}, which names no {self.name} schema"
+            )
+        buffer = io.BytesIO(data)
+        buffer.seek(len(self.header))
+        return cast(dict[str, Any], fastavro.schemaless_reader(buffer, self.parsed))
+
+
+@cache
+def load_schema(name: str) -> Schema:
+    """`name` is a path below schemas/, without `.avsc`."""
+    return Schema(name, (files("tailwatch") / "schemas" / f"{name}.avsc").read_text(encoding="utf-8"))

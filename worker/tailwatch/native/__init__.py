@@ -1,0 +1,1 @@
+"""Every compiled loop, and the only importer of Numba."""

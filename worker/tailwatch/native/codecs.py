@@ -1,0 +1,272 @@
+"""Kafka's four codecs, for compiled callers.
+
+Each expands `data[at:end]` into `out` from `to`, and returns where its output ends, `CORRUPT` or `FULL`.
+It may scribble on `out` past that end. LZ4 and Snappy are decoded here, since setting up a library's
+frame decoder costs more than a small batch does. Their own checksums are skipped: the batch's covers them.
+"""
+
+import ctypes
+import sys
+import weakref
+import zlib
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding
+from zstandard import backend_cffi
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.native.compiling import Bytes, inlined
+from tailwatch.native.intrinsics import big32, big64, byte, copy, little16, little32
+
+CORRUPT = -1
+FULL = -2
+
+_NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
+_LZ4_MAGIC = 0x184D2204
+_SHORT = 48  # bytes of an LZ4 literal or match
+_XERIAL_MAGIC = int.from_bytes(b"\x82SNAPPY\0", signed=True)
+_ZSTD_TOO_SMALL = -70
+_Z_STREAM_END, _Z_FINISH, _Z_GZIP_WINDOW = 1, 4, 31
+# A context is zlib's `z_stream`, as 64-bit words, and then a pointer to zstd's state.
+_NEXT_IN, _AVAIL_IN, _NEXT_OUT, _AVAIL_OUT, _ZSTD_STATE = 0, 1, 3, 4, 14
+
+_ffi, _libzstd = backend_cffi.ffi, backend_cffi.lib  # type: ignore[attr-defined]
+_libz = ctypes.CDLL("libz.1.dylib" if sys.platform == "darwin" else "libz.so.1")
+
+
+def _c_function(name: str, address: int | None, returns: Any, arguments: int) -> Any:
+    """Linked by name, as code that holds an address cannot be cached."""
+    binding.add_symbol(f"tailwatch_{name}", address)
+    signature = returns(*[numba.int64] * arguments)
+    return numba.types.ExternalFunction(f"tailwatch_{name}", signature)
+
+
+_inflate = _c_function("inflate", ctypes.cast(_libz.inflate, ctypes.c_void_p).value, numba.int32, 2)
+_reset = _c_function("reset", ctypes.cast(_libz.inflateReset, ctypes.c_void_p).value, numba.int32, 1)
+_unzstd = _c_function(
+    "unzstd", int(_ffi.cast("size_t", _ffi.addressof(_libzstd, "ZSTD_decompressDCtx"))), numba.int64, 5
+)
+
+
+class Codecs:
+    """Owns the C libraries' state, for one thread."""
+
+    def __init__(self) -> None:
+        self.context = np.zeros(_ZSTD_STATE + 1, np.int64)
+        stream = self.context.ctypes.data_as(ctypes.c_void_p)
+        self._zstd = _ffi.gc(_libzstd.ZSTD_createDCtx(), _libzstd.ZSTD_freeDCtx)
+        version = zlib.ZLIB_VERSION.encode()
+        if not self._zstd or _libz.inflateInit2_(stream, _Z_GZIP_WINDOW, version, 8 * _ZSTD_STATE):
+            raise MemoryError("cannot set up zlib and zstd")
+        self.context[_ZSTD_STATE] = int(_ffi.cast("intptr_t", self._zstd))
+        weakref.finalize(self, _libz.inflateEnd, stream)
+
+
+@inlined
+def _stored(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
+    if end - at > len(out) - to:
+        return FULL
+    copy(out, to, data, at, end - at)
+    return to + end - at
+
+
+@inlined
+def _repeat(out: Bytes, to: int, distance: int, length: int) -> None:
+    """Append what lies `distance` back, which may include what is being appended."""
+    end = to + length
+    if distance >= 16 and end + 32 <= len(out):
+        while True:
+            copy(out, to, out, to - distance, 16)
+            copy(out, to + 16, out, to + 16 - distance, 16)
+            to += 32
+            if to >= end:
+                return
+    while to < end:
+        copy(out, to, out, to - distance, 1)
+        to += 1
+
+
+@inlined
+def _lz4_length(data: Bytes, at: int, end: int, length: int) -> tuple[int, int]:
+    if length < 15:
+        return length, at
+    while at < end:
+        more = byte(data, at)
+        length += more
+        at += 1
+        if more < 255:
+            return length, at
+    return 0, end + 1
+
+
+@inlined
+def _lz4_short_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> tuple[int, int]:
+    """Expand sequences until one is long, or near either end. Returns where it stopped in each buffer.
+
+    Random ids make lengths unpredictable, so it copies fixed sizes and never branches on a short length.
+    """
+    while at + 2 * _SHORT <= end and to + 2 * _SHORT <= len(out):
+        token = byte(data, at)
+        extended = (token + 16) >> 8
+        literals = (token >> 4) + (byte(data, at + 1) & -extended)
+        if literals > _SHORT:
+            break
+        start = at + 1 + extended
+        distance, extended = little16(data, start + literals), ((token & 15) + 1) >> 4
+        length = 4 + (token & 15) + (byte(data, start + literals + 2) & -extended)
+        if length > _SHORT or not 16 <= distance <= to + literals - first:
+            break
+        copy(out, to, data, start, _SHORT)
+        to += literals
+        for step in range(0, _SHORT, 16):
+            copy(out, to + step, out, to + step - distance, 16)
+        at, to = start + literals + 2 + extended, to + length
+    return at, to
+
+
+@inlined
+def _lz4_block(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> int:
+    while at < end:
+        at, to = _lz4_short_sequences(data, at, end, out, to, first)
+        token = byte(data, at)
+        length, at = _lz4_length(data, at + 1, end, token >> 4)
+        if length > end - at:
+            return CORRUPT
+        to = _stored(data, at, at + length, out, to)
+        at += length
+        if to < 0 or end - at < 2:
+            return to if to < 0 or at == end else CORRUPT
+        distance = little16(data, at)
+        length, at = _lz4_length(data, at + 2, end, token & 15)
+        length += 4
+        if not 0 < distance <= to - first:
+            return CORRUPT
+        if length > len(out) - to:
+            return FULL
+        _repeat(out, to, distance, length)
+        to += length
+    return CORRUPT
+
+
+@inlined
+def _lz4(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
+    if end - at < 7 or little32(data, at) != _LZ4_MAGIC:
+        return CORRUPT
+    flags = byte(data, at + 4)
+    if flags & 0xC1 != 0x40:  # version 1, with no dictionary
+        return CORRUPT
+    at += 15 if flags & 0x08 else 7  # with or without the content's size
+    first = to
+    while at + 4 <= end and to >= 0:
+        header = little32(data, at)
+        size = header & 0x7FFFFFFF
+        at += 4
+        if header == 0:
+            return to if at + (4 if flags & 0x04 else 0) == end else CORRUPT  # the content's checksum
+        if size > end - at:
+            return CORRUPT
+        if header == size:
+            to = _lz4_block(data, at, at + size, out, to, first)
+        else:
+            to = _stored(data, at, at + size, out, to)
+        at += size + (4 if flags & 0x10 else 0)  # the block's checksum
+    return FULL if to == FULL else CORRUPT
+
+
+@inlined
+def _snappy_element(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
+    """Its length, its distance back or -1 for literal bytes, and the position after its header."""
+    tag = byte(data, at)
+    kind, length = tag & 3, (tag >> 2) + 1
+    extra = max(0, length - 60) if kind == 0 else 1 << (kind - 1)
+    if extra >= end - at:
+        return 0, 0, end + 1
+    number = 0
+    for index in range(extra):
+        number |= byte(data, at + 1 + index) << 8 * index
+    at += 1 + extra
+    if kind == 0:
+        return number + 1 if extra else length, -1, at
+    if kind == 1:
+        return (tag >> 2 & 7) + 4, tag >> 5 << 8 | number, at
+    return length, number, at
+
+
+@inlined
+def _snappy_block(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
+    first, size, shift, part = to, 0, 0, 0x80
+    while part & 0x80:
+        if at == end or shift > 28:
+            return CORRUPT
+        part = byte(data, at)
+        size |= (part & 0x7F) << shift
+        at += 1
+        shift += 7
+    while at < end:
+        length, distance, at = _snappy_element(data, at, end)
+        if distance == 0 or distance > to - first or (distance < 0 and length > end - at):
+            return CORRUPT
+        if length > len(out) - to:
+            return FULL
+        if distance < 0:
+            copy(out, to, data, at, length)
+            at += length
+        else:
+            _repeat(out, to, distance, length)
+        to += length
+    return to if to - first == size else CORRUPT
+
+
+@inlined
+def _snappy(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
+    """librdkafka writes one bare block. Java writes a header, and then blocks with their sizes."""
+    framed = end - at >= 16 and big64(data, at) == _XERIAL_MAGIC
+    at += 16 if framed else 0
+    while at < end and to >= 0:
+        size = end - at
+        if framed:
+            size = big32(data, at) if size >= 4 else -1
+            at += 4
+        if not 0 <= size <= end - at:
+            return CORRUPT
+        to = _snappy_block(data, at, at + size, out, to)
+        at += size
+    return to
+
+
+@inlined
+def _gzip(data: Bytes, at: int, end: int, out: Bytes, to: int, context: Ints) -> int:
+    context[_NEXT_IN], context[_AVAIL_IN] = np.int64(data.ctypes.data) + at, end - at
+    context[_NEXT_OUT], context[_AVAIL_OUT] = np.int64(out.ctypes.data) + to, len(out) - to
+    stream = np.int64(context.ctypes.data)
+    while context[_AVAIL_IN]:  # a member at a time
+        _reset(stream)
+        if _inflate(stream, _Z_FINISH) != _Z_STREAM_END:
+            return CORRUPT if context[_AVAIL_OUT] else FULL
+    return len(out) - context[_AVAIL_OUT]  # type: ignore[no-any-return]
+
+
+@inlined
+def _zstd(data: Bytes, at: int, end: int, out: Bytes, to: int, context: Ints) -> int:
+    source, target = np.int64(data.ctypes.data) + at, np.int64(out.ctypes.data) + to
+    size: int = _unzstd(context[_ZSTD_STATE], target, len(out) - to, source, end - at)
+    if size < 0:
+        return FULL if size == _ZSTD_TOO_SMALL else CORRUPT
+    return to + size
+
+
+@inlined
+def expand(codec: int, data: Bytes, at: int, end: int, out: Bytes, to: int, context: Ints) -> int:
+    if codec == _LZ4:
+        return _lz4(data, at, end, out, to)
+    if codec == _NONE:
+        return _stored(data, at, end, out, to)
+    if codec == _SNAPPY:
+        return _snappy(data, at, end, out, to)
+    if codec == _ZSTD:
+        return _zstd(data, at, end, out, to, context)
+    if codec == _GZIP:
+        return _gzip(data, at, end, out, to, context)
+    return CORRUPT

@@ -1,0 +1,1 @@
+"""Records to bytes: Avro, JSON and exports."""

@@ -1,0 +1,65 @@
+"""The output records as bytes: single-object Avro, Avro framed for a registry, or JSON."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import orjson
+
+from tailwatch.config.settings import Settings
+from tailwatch.model.alerts import AlertRecord, alert_json
+from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.record_forms import SchemaName, dead_letter_json, decode_record, digest_json
+from tailwatch.outputs.avro_datums import encode_digest
+from tailwatch.runtime.registry import Registry
+
+
+class OutputWriter:
+    """Encodes records as the settings say. The status topic is internal, and always single-object Avro."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._topics = settings.topics
+        self._as_json = settings.output_format == "json"
+        self._registry = Registry(settings.registry) if settings.registry.url and not self._as_json else None
+        self._headers: dict[tuple[SchemaName, str], bytes] = {}
+
+    def register(self) -> None:
+        """Register the schemas now, if there is a registry, so that `encode` never needs it. Blocks."""
+        topics = self._topics
+        self._header("digest", topics.digests)
+        self._header("dead-letter", topics.dead_letters)
+        self._header("alert", topics.alerts)
+        if topics.rollups:
+            self._header("digest", topics.rollups)
+
+    def encode(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> bytes:
+        if self._as_json and schema_name != "status":
+            return orjson.dumps(self._document(schema_name, topic, record))
+        header = self._header(schema_name, topic)
+        if schema_name == "digest":
+            return encode_digest(header, record)
+        return load_schema(schema_name).encode(record, header)
+
+    def _document(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        if schema_name == "digest":
+            is_window = self._topics.rollups and topic == self._topics.digests
+            return digest_json("window" if is_window else "rollup", record)
+        return alert_json(cast(AlertRecord, record)) if schema_name == "alert" else dead_letter_json(record)
+
+    def _header(self, schema_name: SchemaName, topic: str) -> bytes:
+        if (header := self._headers.get((schema_name, topic))) is None:
+            schema = load_schema(schema_name)
+            registry = self._registry if schema_name != "status" else None
+            header = registry.register(topic, schema) if registry else schema.header
+            self._headers[schema_name, topic] = header
+        return header
+
+
+class OutputReader:
+    """Decodes any of the three encodings, whatever this process would write."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._registry = Registry(settings.registry) if settings.registry.url else None
+
+    def decode(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
+        """Raises ValueError on a bad record, and RegistryUnavailable if the registry cannot be asked."""
+        return decode_record(schema_name, value, self._registry.read if self._registry else None)

@@ -1,0 +1,114 @@
+"""One worker process: its roles, each on a thread, and its HTTP server."""
+
+import asyncio
+import logging
+import threading
+from contextlib import ExitStack
+from typing import Protocol
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+from prometheus_client import disable_created_metrics
+
+from tailwatch.config.settings import Settings
+from tailwatch.core.slo.objectives import Objectives
+from tailwatch.kafka.connection import connect, raise_if_refused
+from tailwatch.kafka.job import Job
+from tailwatch.kafka.topics import DEFAULT_PARTITIONS, ensure_topics, wanted_topics
+from tailwatch.model.errors import TailwatchError
+from tailwatch.outputs.encodings import OutputWriter
+from tailwatch.runtime.health import Pulse
+from tailwatch.runtime.metrics import Metrics
+from tailwatch.web.server import serve
+
+log = logging.getLogger(__name__)
+disable_created_metrics()
+
+
+class Role(Protocol):
+    pulse: Pulse
+
+    def run(self) -> None: ...
+
+
+class Worker:
+    def __init__(
+        self, settings: Settings, embedded: bool = False, stopping: threading.Event | None = None
+    ) -> None:
+        self._settings = settings
+        self._embedded = embedded
+        self._stopping = stopping or threading.Event()
+        self._pulses: list[Pulse] = []
+        self.metrics = Metrics()
+        self.http_port: int | None = None
+
+    def run(self) -> None:
+        """Block until `stop` is called or a role fails."""
+        Objectives(self._settings)  # contradictions are refused before anything is created
+        try:
+            admin = connect(self._settings)
+            with ExitStack() as cleanup:
+                asyncio.run(self._supervise(self._roles(self._prepare(admin), admin, cleanup)))
+        except KafkaException as error:
+            raise TailwatchError(f"Kafka failed: {error.args[0].str()}") from None
+
+    def stop(self) -> None:
+        """Ask every role to commit and end. Safe from any thread or a signal handler."""
+        self._stopping.set()
+
+    def ready(self) -> bool:
+        return bool(self._pulses) and all(pulse.ready for pulse in self._pulses)
+
+    def _prepare(self, admin: AdminClient) -> Job:
+        settings = self._settings
+        counts = _mention_topics(admin, settings) if self._embedded else ensure_topics(admin, settings)
+        writer = OutputWriter(settings)
+        writer.register()
+        origin = settings.origin or f"{settings.prefix}@{admin.list_topics(timeout=20).cluster_id}"
+        return Job(
+            settings, origin, counts, writer, self.metrics, self._stopping, check_crcs=not self._embedded
+        )
+
+    def _roles(self, job: Job, admin: AdminClient, cleanup: ExitStack) -> list[Role]:
+        # Imported here, so that a role does not pay for the other's libraries.
+        settings = self._settings
+        roles: list[Role] = []
+        if settings.role != "agent":
+            from tailwatch.ingest.loop import Ingest
+
+            roles.append(Ingest(job, admin))
+        if settings.role != "ingest":
+            from tailwatch.agent.loop import Agent
+
+            notifier = None
+            if settings.alertmanager or settings.notify.webhooks:
+                from tailwatch.notify.notifier import Notifier
+
+                notifier = Notifier(settings, self.metrics.registry)
+                notifier.start()
+                cleanup.callback(notifier.join, 2)
+                cleanup.callback(notifier.stop)
+            roles.append(Agent(job, notifier))
+        return roles
+
+    async def _supervise(self, roles: list[Role]) -> None:
+        self._pulses = [role.pulse for role in roles]
+        async with serve(self._settings, self.metrics.registry, self._pulses) as port:
+            self.http_port = port
+            log.info("Serving on http://%s:%d", self._settings.http_address[0], port)
+            running = [asyncio.create_task(asyncio.to_thread(role.run)) for role in roles]
+            try:
+                while not any(task.done() for task in running):
+                    await asyncio.wait(running, timeout=1, return_when=asyncio.FIRST_COMPLETED)
+                    raise_if_refused()
+            finally:
+                self.stop()
+                # Takes their errors too, or asyncio would print them after the one that names the cause.
+                await asyncio.gather(*running, return_exceptions=True)
+            await asyncio.gather(*running)
+
+
+def _mention_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
+    """The embedded broker has no CreateTopics, and creates a topic when asked about it."""
+    names = [*settings.topics.inputs, *(topic.name for topic in wanted_topics(settings, DEFAULT_PARTITIONS))]
+    return {name: len(admin.list_topics(name, 20).topics[name].partitions) for name in names}
