@@ -3,7 +3,7 @@ from confluent_kafka import TopicPartition
 
 from tailwatch.config.settings import Settings
 from tailwatch.ingest.source import SourceState
-from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model.errors import TailwatchError
 
 NOW_MS = 10**12
@@ -11,7 +11,7 @@ BOOKMARK_V1 = '{"tailwatch":1,"layout":"L","first_partition_count":4,"progress_m
 
 
 def test_a_partition_pauses_only_when_it_leads_in_both_time_and_events():
-    state = SourceState(Settings(), 0, Bookmark("", 1), NOW_MS)
+    state = SourceState(Settings(), 0, OffsetMetadata("", 1), NOW_MS)
     state.note_events(25_000, 1_000_000, NOW_MS)
     assert not state.far_ahead_of(0)
     state.note_events(3_600_000, 1000, NOW_MS)
@@ -23,21 +23,21 @@ def test_a_partition_pauses_only_when_it_leads_in_both_time_and_events():
 
 
 def test_lag_and_an_unanswering_broker_are_not_idleness():
-    state = SourceState(Settings(), 0, Bookmark("", 1), NOW_MS)
+    state = SourceState(Settings(), 0, OffsetMetadata("", 1), NOW_MS)
     for lag, idle in ((5, False), (None, False), (0, True)):
         state.note_lag(lag, NOW_MS + 60_000)
-        assert state.bookmark.idle == idle
+        assert state.metadata.idle == idle
 
 
 def test_a_version_1_bookmark_opens_and_its_idle_flag_carries_over_to_the_next_owner():
-    bookmark = Bookmark.of(TopicPartition("in", 0, 9, BOOKMARK_V1))
-    assert bookmark == Bookmark("L", 4, 5, True)
-    state = SourceState(Settings(), 9, bookmark, NOW_MS)
+    metadata = OffsetMetadata.of(TopicPartition("in", 0, 9, BOOKMARK_V1))
+    assert metadata == OffsetMetadata("L", 4, 5, True)
+    state = SourceState(Settings(), 9, metadata, NOW_MS)
     state.note_lag(0, NOW_MS)
-    assert state.bookmark.idle
+    assert state.metadata.idle
 
 
 def test_offsets_reset_by_another_tool_are_taken_but_a_newer_format_is_refused():
-    assert Bookmark.of(TopicPartition("in", 0, 9, "")) is None
+    assert OffsetMetadata.of(TopicPartition("in", 0, 9, "")) is None
     with pytest.raises(TailwatchError, match="newer Tailwatch"):
-        Bookmark.of(TopicPartition("in", 0, 9, '{"tailwatch":2}'))
+        OffsetMetadata.of(TopicPartition("in", 0, 9, '{"tailwatch":2}'))

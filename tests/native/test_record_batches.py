@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.kafka.readers import unpack
-from tailwatch.kafka.readers.unpack import Fetched, Unpacker, UnreadableBatch, aborted_table
+from tailwatch.kafka.readers.unpack import FetchedBatches, Unpacker, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
 from tailwatch.native import record_batches
 from tailwatch.native.codecs import Codecs
@@ -76,7 +76,7 @@ def array(data):
 def read(data, position=0, aborted=(), check_crcs=True):
     """The rows, and the next offset."""
     unpacker = Unpacker(check_crcs)
-    fetched = Fetched(Source("events", 0), array(data), aborted_table(aborted))
+    fetched = FetchedBatches(Source("events", 0), array(data), aborted_table(aborted))
     rows, left = [], None
     while left != len(fetched.data):
         left = len(fetched.data)
@@ -156,7 +156,7 @@ def test_damaged_bytes_are_refused_or_read_as_in_plain_python_and_never_overrun(
             damaged[chance.randrange(57, len(damaged))] = chance.choice([0, 1, 255, chance.randrange(256)])
         room = chance.choice([chance.randrange(700), 4000])
         out, columns = np.full(room + 64, 0xAA, np.uint8), np.zeros((record_batches.COLUMNS, 20), np.int64)
-        status, _, _, used, rows, _ = record_batches.walk(
+        status, _, _, used, rows, _ = record_batches.split_records(
             array(damaged), 0, aborted_table([]), False, codecs.context, out[:room], columns
         )
         assert (out[room:] == 0xAA).all()
@@ -187,7 +187,7 @@ def test_a_flipped_bit_anywhere_under_the_crc_is_noticed():
 
 
 def test_batches_before_a_bad_one_are_handed_on_first():
-    fetched = Fetched(
+    fetched = FetchedBatches(
         Source("events", 0), array(batch(0, [record(0)]) + batch(1, [b"\x7f" * 9])), aborted_table([])
     )
     unpacker = Unpacker(check_crcs=True)
@@ -233,7 +233,9 @@ def test_a_batch_with_more_records_than_the_columns_hold_comes_whole():
 
 def test_a_fetch_that_expands_a_lot_is_handed_on_in_bounded_parts():
     log = b"".join(batch(n, [record(0, bytes(1 << 20))], "zstd") for n in range(20))
-    records = Unpacker(check_crcs=True).take(Fetched(Source("events", 0), array(log), aborted_table([])), 0)
+    records = Unpacker(check_crcs=True).take(
+        FetchedBatches(Source("events", 0), array(log), aborted_table([])), 0
+    )
     assert 0 < len(records.buffer) <= unpack.BUFFER_BYTES
 
 
@@ -246,7 +248,7 @@ def test_a_batch_past_the_limit_is_refused(monkeypatch):
 def test_records_that_are_kept_are_never_overwritten():
     unpacker, kept = Unpacker(check_crcs=True), []
     for n in range(8):
-        fetched = Fetched(
+        fetched = FetchedBatches(
             Source("events", 0), array(batch(n, [record(0, bytes([n]) * 500_000)])), aborted_table([])
         )
         records = unpacker.take(fetched, 0)

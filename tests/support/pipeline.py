@@ -13,7 +13,7 @@ from tailwatch.core.windows.partial import Partial, Progress, Report, layout_of
 from tailwatch.digest import Digests, TDigest
 from tailwatch.ingest.packing import pack
 from tailwatch.ingest.source import SourceState
-from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model import stored
 from tailwatch.model.columns import Event, Events, Uploads
 from tailwatch.model.series import Series
@@ -56,7 +56,9 @@ class Pipeline:
         self.settings = Settings(**settings)
         self.layout = layout_of(self.settings, 1)
         self.wall_ms = T0_MS + wall_s * 1000
-        self.sources = [SourceState(self.settings, 0, Bookmark("", 1), self.wall_ms) for _ in range(sources)]
+        self.sources = [
+            SourceState(self.settings, 0, OffsetMetadata("", 1), self.wall_ms) for _ in range(sources)
+        ]
         self.changelog = dict(changelog)
         self.partials = []
         self.records = {"window": [], "rollup": []}
@@ -79,7 +81,7 @@ class Pipeline:
         for number, state in enumerate(self.sources):
             state.note_lag(int(number in lagging), self.wall_ms)
             if number not in unheard:
-                mark = state.bookmark
+                mark = state.metadata
                 reports.append(Report("in", number, mark.progress_ms, mark.idle, state.keeping_up))
         batches = [columns(events, self.settings.group_by) for events in by_source]
         pieces = [*self._folder.fold_events(batches), *self._folder.fold_uploads(uploads)]

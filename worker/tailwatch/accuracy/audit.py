@@ -17,7 +17,7 @@ FLUSH_MS = 250
 _BATCHES = 50
 
 
-class Finding(NamedTuple):
+class AuditResult(NamedTuple):
     series: Series
     events: int
     quantile: float
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     digest_bytes: int
 
 
-def audit(batches: Iterable[Events], shape: Shape, window_ms: int, rollup_ms: int) -> Iterator[Finding]:
+def audit(batches: Iterable[Events], shape: Shape, window_ms: int, rollup_ms: int) -> Iterator[AuditResult]:
     """By series, busiest first, then by quantile and feed. Holds every event in memory."""
     series, rows, times_ms, values = _gather(batches)
     counts = np.bincount(rows)
@@ -53,7 +53,7 @@ def audit(batches: Iterable[Events], shape: Shape, window_ms: int, rollup_ms: in
         for column, q in enumerate(QUANTILES):
             for way, feed in enumerate(FEEDS):
                 estimate, (low, high) = estimates[way][row][column], bounds[way][column][row]
-                yield Finding(
+                yield AuditResult(
                     series=series[row],
                     events=len(exact.values),
                     quantile=q,

@@ -14,7 +14,7 @@ from tailwatch.check.finding import Finding
 from tailwatch.config.settings import Settings
 from tailwatch.core.windows.partial import layout_of, require_layout
 from tailwatch.kafka.connection import aiokafka_config
-from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.kafka.topics import Topic, agent_partitions, partition_counts, topic_problems, wanted_topics
 from tailwatch.model.errors import TailwatchError
 
@@ -171,7 +171,7 @@ def _inspect_layout(admin: AdminClient, settings: Settings, name: str) -> Iterat
     )
     layout = layout_of(settings, agent_partitions(settings, partition_counts(admin)))
     try:
-        for bookmark in filter(None, map(Bookmark.of, answers[name].result().topic_partitions)):
-            require_layout(bookmark.layout, layout)
+        for metadata in filter(None, map(OffsetMetadata.of, answers[name].result().topic_partitions)):
+            require_layout(metadata.layout, layout)
     except TailwatchError as error:
         yield Finding("error", "state", str(error))

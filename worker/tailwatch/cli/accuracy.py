@@ -7,7 +7,7 @@ from typing import Any
 from rich import box
 from rich.table import Column, Table
 
-from tailwatch.accuracy.audit import FEEDS, Finding, audit
+from tailwatch.accuracy.audit import FEEDS, AuditResult, audit
 from tailwatch.cli.file_input import FILE_FLAGS, FilesArgument, read_events
 from tailwatch.cli.options import DIGEST_FLAGS, JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json, printable
@@ -32,7 +32,7 @@ def accuracy(settings: Settings, files: FilesArgument, as_json: JsonFlag = False
     _print_summary(found)
 
 
-def _document(finding: Finding) -> dict[str, Any]:
+def _document(finding: AuditResult) -> dict[str, Any]:
     figures = finding._asdict()
     series = figures.pop("series")
     return {
@@ -44,7 +44,7 @@ def _document(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _print_series(findings: Sequence[Finding]) -> None:
+def _print_series(findings: Sequence[AuditResult]) -> None:
     first, size = findings[0], max(finding.digest_bytes for finding in findings)
     out.print(
         f"{_name(first.series)}: {first.events:,} events in {size:,} bytes", style="bold", soft_wrap=True
@@ -66,7 +66,7 @@ def _print_series(findings: Sequence[Finding]) -> None:
     out.print()
 
 
-def _print_summary(findings: Sequence[Finding]) -> None:
+def _print_summary(findings: Sequence[AuditResult]) -> None:
     series_count = len({finding.series for finding in findings})
     if series_count > _SHOWN_SERIES:
         out.print(f"These are the {_SHOWN_SERIES} busiest of {series_count:,} series; --json gives them all.")

@@ -36,7 +36,7 @@ _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length
 Headers = dict[_Name, Annotated[SecretStr, AfterValidator(_check_header)]]
 
 
-class Webhook(Section):
+class WebhookSettings(Section):
     url: Annotated[SecretStr, AfterValidator(_check_secret_url)]
     """Gets one POST of JSON for each alert that fires or resolves."""
     headers: Headers = Field(default_factory=dict)
@@ -44,7 +44,7 @@ class Webhook(Section):
 
 
 class NotifySettings(Section):
-    webhooks: dict[_Name, Webhook] = Field(default_factory=dict)
+    webhooks: dict[_Name, WebhookSettings] = Field(default_factory=dict)
     """Webhooks by name. A webhook's position in the alerts topic is kept under its name."""
     alertmanager_headers: Headers = Field(default_factory=dict)
     """Sent with each POST to Alertmanager, such as `Authorization`."""

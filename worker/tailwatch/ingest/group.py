@@ -16,7 +16,7 @@ from tailwatch.core.windows.partial import require_layout
 from tailwatch.ingest.source import SourceState
 from tailwatch.kafka.connection import onlooker
 from tailwatch.kafka.job import Job
-from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model.columns import Source
 from tailwatch.model.times import parse_time_ms
 from tailwatch.runtime.wall_clock import now_ms
@@ -36,23 +36,23 @@ class Group:
         self._onlooker = onlooker(job.settings, job.settings.group_id("ingest"))
         self._refreshed_at_ms = 0
         self.partition_counts = {topic: job.partition_counts[topic] for topic in job.settings.topics.inputs}
-        self.bookmarks: dict[Source, Bookmark] = {}
+        self.metadata_by_source: dict[Source, OffsetMetadata] = {}
 
     def sources(self) -> list[Source]:
         return [Source(topic, n) for topic, count in self.partition_counts.items() for n in range(count)]
 
     def load(self) -> None:
-        """Read the partition counts and every bookmark. Refuses settings that the stored data cannot take."""
+        """Read the partition counts and all offset metadata. Refuses settings that do not fit stored data."""
         for topic in self.partition_counts:
             count = len(self._admin.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
             self.partition_counts[topic] = max(self.partition_counts[topic], count)
-        self._read_bookmarks(_TIMEOUT_S)
+        self._read_metadata(_TIMEOUT_S)
 
     def refresh(self) -> None:
-        """Keep the bookmarks recent. Old ones only slow a backlog, so a failure is let pass."""
+        """Keep the metadata recent. Old metadata only slows a backlog, so a failure is let pass."""
         if now_ms() - self._refreshed_at_ms >= _REFRESH_MS:
             with suppress(KafkaException):
-                self._read_bookmarks(_REFRESH_TIMEOUT_S)
+                self._read_metadata(_REFRESH_TIMEOUT_S)
             self._refreshed_at_ms = now_ms()
 
     def close(self) -> None:
@@ -67,23 +67,25 @@ class Group:
         states = {}
         for committed in self._consumer.committed(wanted, _TIMEOUT_S) if wanted else ():
             source = Source(committed.topic, committed.partition)
-            bookmark = Bookmark.of(committed) or self._new_bookmark(source.topic)
-            require_layout(bookmark.layout, self._job.layout)
-            position = committed.offset if committed.offset >= 0 else self._first_position(source, bookmark)
-            state = states[source] = SourceState(self._job.settings, position, bookmark, now_ms())
+            metadata = OffsetMetadata.of(committed) or self._new_metadata(source.topic)
+            require_layout(metadata.layout, self._job.layout)
+            position = committed.offset if committed.offset >= 0 else self._first_position(source, metadata)
+            state = states[source] = SourceState(self._job.settings, position, metadata, now_ms())
             # An offset at the log's start says nothing new, but `latest` would move with every restart.
             if committed.offset >= 0 or self._job.settings.start == "earliest":
-                state.committed = (position, bookmark)
+                state.committed = (position, metadata)
         return states
 
-    def _new_bookmark(self, topic: str) -> Bookmark:
+    def _new_metadata(self, topic: str) -> OffsetMetadata:
         counts = (
-            mark.first_partition_count for source, mark in self.bookmarks.items() if source.topic == topic
+            mark.first_partition_count
+            for source, mark in self.metadata_by_source.items()
+            if source.topic == topic
         )
-        return Bookmark(self._job.layout, min(counts, default=self.partition_counts[topic]))
+        return OffsetMetadata(self._job.layout, min(counts, default=self.partition_counts[topic]))
 
-    def _first_position(self, source: Source, bookmark: Bookmark) -> int:
-        start = "earliest" if source.partition >= bookmark.first_partition_count else self._job.settings.start
+    def _first_position(self, source: Source, metadata: OffsetMetadata) -> int:
+        start = "earliest" if source.partition >= metadata.first_partition_count else self._job.settings.start
         target = {"earliest": OFFSET_BEGINNING, "latest": OFFSET_END}.get(start) or max(
             parse_time_ms(start), 0
         )
@@ -93,11 +95,11 @@ class Group:
                 break
         return int(found.offset)
 
-    def _read_bookmarks(self, timeout_s: float) -> None:
+    def _read_metadata(self, timeout_s: float) -> None:
         self._onlooker.poll(0)  # serves its logs and errors
         for committed in self._onlooker.committed(
             [TopicPartition(*one) for one in self.sources()], timeout_s
         ):
-            if bookmark := Bookmark.of(committed):
-                require_layout(bookmark.layout, self._job.layout)
-                self.bookmarks[Source(committed.topic, committed.partition)] = bookmark
+            if metadata := OffsetMetadata.of(committed):
+                require_layout(metadata.layout, self._job.layout)
+                self.metadata_by_source[Source(committed.topic, committed.partition)] = metadata

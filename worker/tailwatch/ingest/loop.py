@@ -163,7 +163,7 @@ class Ingest:
 
     def _has_read_events(self) -> bool:
         """Whether any worker of this prefix ever has."""
-        return any(bookmark.progress_ms is not None for bookmark in self._group.bookmarks.values())
+        return any(metadata.progress_ms is not None for metadata in self._group.metadata_by_source.values())
 
     def _flush(self, sources: dict[Source, SourceState]) -> None:
         batch, self._batch = self._batch, Batch()
@@ -176,15 +176,15 @@ class Ingest:
         for source, state in sources.items():
             state.position = batch.next_offsets.get(source, state.position)
             state.note_lag(None if source in waiting else lags[source], wall_ms)
-            reports.append(Report(*source, state.bookmark.progress_ms, state.bookmark.idle, state.keeping_up))
+            reports.append(Report(*source, state.metadata.progress_ms, state.metadata.idle, state.keeping_up))
             if self._worth_committing(state):
-                offsets.append(TopicPartition(*source, state.position, state.bookmark.to_text()))
-                state.committed = (state.position, state.bookmark)
+                offsets.append(TopicPartition(*source, state.position, state.metadata.to_text()))
+                state.committed = (state.position, state.metadata)
         progress = Progress(wall_ms, dict(self._group.partition_counts), reports)
         self._flusher.flush(batch, progress, offsets, self._group_metadata)
         self._flushed_at_ms = now_ms()
         self._job.metrics.sources = {
-            source: SourceView(lags[source], state.bookmark.progress_ms) for source, state in sources.items()
+            source: SourceView(lags[source], state.metadata.progress_ms) for source, state in sources.items()
         }
         self._job.metrics.lost.labels("ingest").inc(self._reader.lost.total())
         self._reader.lost.clear()
@@ -194,16 +194,16 @@ class Ingest:
         if state.committed is None or state.committed[0] != state.position:
             return True
         # An idle flag alone must not tie a new prefix to its `start` setting.
-        return state.committed[1] != state.bookmark and self._has_read_events()
+        return state.committed[1] != state.metadata and self._has_read_events()
 
     def _pace(self, sources: dict[Source, SourceState]) -> None:
         """Pause the partitions that run far ahead of the group's slowest."""
         everyone = self._group.sources()
         if len(everyone) > len(sources):
             self._group.refresh()
-        bookmarks = self._group.bookmarks
-        bookmarks.update((source, state.bookmark) for source, state in sources.items())
-        marks = map(bookmarks.get, everyone)
+        metadata_by_source = self._group.metadata_by_source
+        metadata_by_source.update((source, state.metadata) for source, state in sources.items())
+        marks = map(metadata_by_source.get, everyone)
         slowest_ms = min(
             ((mark and mark.progress_ms) or 0 for mark in marks if not (mark and mark.idle)), default=None
         )

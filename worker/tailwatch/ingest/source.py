@@ -3,7 +3,7 @@
 from collections import deque
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.offset_metadata import Bookmark
+from tailwatch.kafka.offset_metadata import OffsetMetadata
 
 # A partition pauses only when it leads by both measures; a smaller lead costs the agent little memory.
 _LEAD_WINDOWS = 3
@@ -14,19 +14,19 @@ _MOMENT_MS = 3_000
 
 
 class SourceState:
-    def __init__(self, settings: Settings, position: int, bookmark: Bookmark, now_ms: int) -> None:
+    def __init__(self, settings: Settings, position: int, metadata: OffsetMetadata, now_ms: int) -> None:
         self._settings = settings
         self.position = position
-        self.bookmark = bookmark
-        self.committed: tuple[int, Bookmark] | None = None
+        self.metadata = metadata
+        self.committed: tuple[int, OffsetMetadata] | None = None
         # A partition that was idle under its last owner need not prove it again.
-        self._event_at_ms = now_ms - settings.idle_timeout.ms if bookmark.idle else now_ms
+        self._event_at_ms = now_ms - settings.idle_timeout.ms if metadata.idle else now_ms
         self._at_end_ms: tuple[int, int] | None = None  # first and latest time, of an unbroken stay
         self._steps: deque[tuple[int, int]] = deque()  # progress, and the events that led to it
 
     def note_events(self, median_ms: int, count: int, now_ms: int) -> None:
-        progress_ms = max(self.bookmark.progress_ms or 0, min(median_ms, now_ms))
-        self.bookmark = self.bookmark._replace(progress_ms=progress_ms)
+        progress_ms = max(self.metadata.progress_ms or 0, min(median_ms, now_ms))
+        self.metadata = self.metadata._replace(progress_ms=progress_ms)
         self._event_at_ms = now_ms
         if len(self._steps) == _MOST_STEPS:
             (_, older), (reached_ms, newer) = self._steps.popleft(), self._steps.popleft()
@@ -36,7 +36,7 @@ class SourceState:
     def note_lag(self, lag: int | None, now_ms: int) -> None:
         """Lag is not idleness, and neither is a broker that does not answer."""
         silent = now_ms - self._event_at_ms >= self._settings.idle_timeout.ms
-        self.bookmark = self.bookmark._replace(idle=silent and lag == 0)
+        self.metadata = self.metadata._replace(idle=silent and lag == 0)
         if self._at_end_ms and now_ms - self._at_end_ms[1] > _MOMENT_MS:
             self._at_end_ms = None
         if lag == 0:

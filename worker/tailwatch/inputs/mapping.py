@@ -18,7 +18,7 @@ from tailwatch.model.validity import (
     END_OF_TIME_MS,
     MAX_NAME_LENGTH,
     Invalid,
-    Reason,
+    RejectReason,
     check_latency,
     check_series,
     check_text,
@@ -197,7 +197,7 @@ def _remembering(match: Callable[[bytes], Result]) -> Callable[[str], Result]:
     return lambda text: remembered(text) if len(text) <= MAX_NAME_LENGTH else match_text(text)
 
 
-def _text(value: object, reason: Reason, what: str) -> str:
+def _text(value: object, reason: RejectReason, what: str) -> str:
     if isinstance(value, str):
         return value
     if value is None:
@@ -212,7 +212,7 @@ def _text(value: object, reason: Reason, what: str) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _missing(record: Record, field: _Field, reason: Reason, setting: str) -> Invalid:
+def _missing(record: Record, field: _Field, reason: RejectReason, setting: str) -> Invalid:
     value = _lookup(record, field.path)
     if value and field.capture:
         return Invalid(reason, f"the pattern of {setting} captures nothing in {shown(value)}")

@@ -10,7 +10,7 @@ from tailwatch.model.errors import TailwatchError
 _VERSION = 1
 
 
-class Bookmark(NamedTuple):
+class OffsetMetadata(NamedTuple):
     layout: str
     # Of its topic when the prefix was new. Later partitions are read from their start, whatever `start` is.
     first_partition_count: int
@@ -21,7 +21,7 @@ class Bookmark(NamedTuple):
         return orjson.dumps({"tailwatch": _VERSION, **self._asdict()}).decode()
 
     @classmethod
-    def of(cls, committed: TopicPartition) -> "Bookmark | None":
+    def of(cls, committed: TopicPartition) -> "OffsetMetadata | None":
         """None if there is no offset, or another tool has reset it."""
         text = committed.metadata
         if not text or not text.startswith('{"tailwatch":'):

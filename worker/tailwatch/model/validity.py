@@ -15,7 +15,7 @@ END_OF_TIME_MS = 253_370_764_800_000  # the year 9999
 # The years 2014 to 2039 in seconds. As milliseconds they would be filed, unnoticed, under January 1970.
 SECONDS_FROM, SECONDS_TO = 1_400_000_000, 2_200_000_000
 
-Reason = Literal[
+RejectReason = Literal[
     "tombstone",
     "unreadable",
     "invalid_utf8",
@@ -37,7 +37,7 @@ Reason = Literal[
 class Invalid(ValueError):
     """A record or row that cannot be counted."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: RejectReason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
         self.detail = detail

@@ -137,7 +137,7 @@ def _records(
 
 
 @compiled
-def walk(
+def split_records(
     data: Bytes, position: int, aborted: Ints, check_crcs: bool, context: Ints, out: Bytes, columns: Ints
 ) -> tuple[int, int, int, int, int, int]:
     """Expand batches into `out` and list their committed records from `position` on, until half full.

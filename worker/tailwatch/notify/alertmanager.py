@@ -12,9 +12,9 @@ from tailwatch.config.settings import Settings
 from tailwatch.core.slo.wording import details, subject, summary
 from tailwatch.model.alerts import AlertRecord, Kind
 from tailwatch.model.times import format_time
-from tailwatch.notify.metrics import Metrics
-from tailwatch.notify.outbox import Entry, Outbox
-from tailwatch.notify.positions import Positions
+from tailwatch.notify.metrics import DeliveryMetrics
+from tailwatch.notify.outbox import Outbox, WaitingAlert
+from tailwatch.notify.positions import DeliveryPositions
 from tailwatch.notify.target import Target
 from tailwatch.runtime import wall_clock
 
@@ -46,7 +46,9 @@ _Pages = dict[frozenset[tuple[str, str]], _Page]
 
 
 class Alertmanager(Target):
-    def __init__(self, number: int, settings: Settings, positions: Positions, metrics: Metrics) -> None:
+    def __init__(
+        self, number: int, settings: Settings, positions: DeliveryPositions, metrics: DeliveryMetrics
+    ) -> None:
         url = urlsplit(settings.alertmanager[number])
         url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
         # The position follows the replica when the list is reordered or a password changes.
@@ -84,7 +86,7 @@ class Alertmanager(Target):
                     outbox.done(entry)
         return False
 
-    def _update(self, outbox: Outbox, entries: list[Entry], now_ms: int) -> list[_Page]:
+    def _update(self, outbox: Outbox, entries: list[WaitingAlert], now_ms: int) -> list[_Page]:
         """A partition's pages, after these entries. Doing it twice changes nothing."""
         pages = self._pages.setdefault(outbox, {})
         records = [*outbox.told_firing.values(), *(entry.record for entry in entries)]

@@ -13,9 +13,9 @@ from tailwatch.config.settings import Settings
 from tailwatch.kafka.follow import Fetched, Follower
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.notify.alertmanager import Alertmanager
-from tailwatch.notify.metrics import Metrics
-from tailwatch.notify.outbox import Entry, Outbox
-from tailwatch.notify.positions import Positions
+from tailwatch.notify.metrics import DeliveryMetrics
+from tailwatch.notify.outbox import Outbox, WaitingAlert
+from tailwatch.notify.positions import DeliveryPositions
 from tailwatch.notify.target import Target
 from tailwatch.notify.webhook import Webhook
 from tailwatch.outputs.encodings import OutputReader
@@ -32,7 +32,7 @@ class Notifier:
 
     def __init__(self, settings: Settings, registry: CollectorRegistry) -> None:
         self._settings, self._reader = settings, OutputReader(settings)
-        self._metrics, self._positions = Metrics(registry), Positions(settings)
+        self._metrics, self._positions = DeliveryMetrics(registry), DeliveryPositions(settings)
         shared = self._positions, self._metrics
         self._replicas = [
             Alertmanager(number, settings, *shared) for number in range(len(settings.alertmanager))
@@ -159,7 +159,7 @@ class Notifier:
             for target in self._targets:
                 with target.lock:
                     target.outboxes[fetched.partition].add(
-                        Entry(fetched.offset, record, fetched.timestamp_ms, now_ms())
+                        WaitingAlert(fetched.offset, record, fetched.timestamp_ms, now_ms())
                     )
         self._next[fetched.partition] = fetched.offset + 1
 

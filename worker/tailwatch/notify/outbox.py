@@ -12,7 +12,7 @@ PATIENCE_S = 300
 MAX_WAITING = 10_000
 
 
-class Entry(NamedTuple):
+class WaitingAlert(NamedTuple):
     offset: int
     record: AlertRecord
     written_ms: int
@@ -25,7 +25,7 @@ class Outbox:
     def __init__(self, delivered: int | None, long_ago_ms: int) -> None:
         """`delivered` is the target's stored position, if it has one."""
         self._delivered, self._is_new, self._long_ago_ms = delivered or 0, delivered is None, long_ago_ms
-        self._waiting: OrderedDict[int, Entry] = OrderedDict()
+        self._waiting: OrderedDict[int, WaitingAlert] = OrderedDict()
         self._untold: dict[Identity, int] = {}  # the offsets of firing records that can still be withdrawn
         self._read = self._released = 0
         self._latest_verdict_ms: int | None = None
@@ -40,7 +40,7 @@ class Outbox:
         """The offset before which nothing is left to deliver."""
         return next(iter(self._waiting), self._read)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: WaitingAlert) -> None:
         record, identity = entry.record, alert_identity(entry.record)
         if entry.offset < self._delivered:
             self.told_firing[identity] = record
@@ -61,7 +61,7 @@ class Outbox:
         if caught_up:
             self._released = offset
 
-    def due(self, now_ms: int) -> Iterator[Entry]:
+    def due(self, now_ms: int) -> Iterator[WaitingAlert]:
         """What may be sent now. Each stays until `done`, and can no longer be withdrawn."""
         for offset, entry in self._waiting.items() if self.loaded else ():
             if offset >= self._released and now_ms - entry.read_ms < PATIENCE_S * 1000:
@@ -72,7 +72,7 @@ class Outbox:
                 del self._untold[identity]
             yield entry
 
-    def done(self, entry: Entry) -> None:
+    def done(self, entry: WaitingAlert) -> None:
         del self._waiting[entry.offset]
 
     def _is_from_old_data(self, record: AlertRecord, now_ms: int) -> bool:
@@ -81,7 +81,7 @@ class Outbox:
             return False
         return now_ms - max(record["at"], self._latest_verdict_ms) > DAY_MS
 
-    def _is_history(self, resolved: Entry) -> bool:
+    def _is_history(self, resolved: WaitingAlert) -> bool:
         """An incident that only a backlog revealed, or that was over before the target was set up."""
         known_ms = resolved.read_ms if self._is_new else resolved.written_ms
         return known_ms - resolved.record["at"] > self._long_ago_ms or len(self) > MAX_WAITING

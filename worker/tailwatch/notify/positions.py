@@ -11,7 +11,7 @@ from tailwatch.kafka.connection import onlooker
 _TIMEOUT_S = 5
 
 
-class Positions:
+class DeliveryPositions:
     """Every call blocks, and raises KafkaException."""
 
     def __init__(self, settings: Settings) -> None:

@@ -15,9 +15,9 @@ from pydantic import SecretStr
 from tenacity import RetryCallState, Retrying, wait_exponential
 
 from tailwatch.model.errors import TailwatchError
-from tailwatch.notify.metrics import Metrics
+from tailwatch.notify.metrics import DeliveryMetrics
 from tailwatch.notify.outbox import Outbox
-from tailwatch.notify.positions import Positions
+from tailwatch.notify.positions import DeliveryPositions
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ class Target(ABC):
         name: str,
         url: str,
         headers: Mapping[str, SecretStr],
-        positions: Positions,
-        metrics: Metrics,
+        positions: DeliveryPositions,
+        metrics: DeliveryMetrics,
         stored_as: str | None = None,
     ) -> None:
         self.name, self.stored_as = name, stored_as or name

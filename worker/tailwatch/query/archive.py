@@ -17,7 +17,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.kafka.routing import partition_of
 from tailwatch.model.errors import TailwatchError
 from tailwatch.outputs.encodings import OutputReader
-from tailwatch.query.log import Entry, Log, Partition
+from tailwatch.query.log import Entry, Log, OutputPartition
 
 CACHE_BYTES = 64 << 20
 MAX_QUERY_BYTES = 256 << 20
@@ -60,7 +60,7 @@ class _Contents(NamedTuple):
 class Shelf:
     """What has been read of one service in one topic."""
 
-    partition: Partition
+    partition: OutputPartition
     key: bytes
     offsets: range
     boxes: dict[tuple[int, int], _Box] = field(default_factory=dict)

@@ -17,7 +17,7 @@ _BATCH = 1000
 _SHORT_LOG = 20_000
 
 
-class Partition(NamedTuple):
+class OutputPartition(NamedTuple):
     topic: str
     number: int
 
@@ -40,23 +40,23 @@ class Log:
     def close(self) -> None:
         self._consumer.close()
 
-    def partitions(self, topic: str) -> list[Partition]:
+    def partitions(self, topic: str) -> list[OutputPartition]:
         if topic not in self._partition_counts:
             with _reading(topic):
                 found = self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic]
             if not found.partitions:
                 raise MissingTopic(topic)
             self._partition_counts[topic] = len(found.partitions)
-        return [Partition(topic, number) for number in range(self._partition_counts[topic])]
+        return [OutputPartition(topic, number) for number in range(self._partition_counts[topic])]
 
-    def extent(self, partition: Partition) -> range:
+    def extent(self, partition: OutputPartition) -> range:
         """The offsets that are still kept, up to the first open transaction."""
         self._consumer.poll(0)  # serves its logs and errors
         ask = through_a_leader_change(self._consumer.get_watermark_offsets)
         with _reading(partition.topic):
             return range(*ask(TopicPartition(*partition), _TIMEOUT_S))
 
-    def written_since(self, partition: Partition, time_ms: int, extent: range) -> int:
+    def written_since(self, partition: OutputPartition, time_ms: int, extent: range) -> int:
         """An offset before which every record was written earlier than this."""
         with _reading(partition.topic):
             asked = TopicPartition(*partition, max(time_ms, 0))
@@ -67,7 +67,7 @@ class Log:
         return min(offset, extent.stop)
 
     def read(
-        self, partition: Partition, offsets: range, key: bytes | None = None
+        self, partition: OutputPartition, offsets: range, key: bytes | None = None
     ) -> Iterator[tuple[list[Entry], int]]:
         """Batches of the records at these offsets, or of those with this key, each with the next offset."""
         if not offsets:

@@ -14,7 +14,7 @@ from tailwatch.model.alerts import STATES, AlertRecord, alert_json
 from tailwatch.model.record_forms import SchemaName
 from tailwatch.model.times import format_time
 from tailwatch.outputs.encodings import OutputReader
-from tailwatch.query.log import Entry, Log, Partition
+from tailwatch.query.log import Entry, Log, OutputPartition
 from tailwatch.query.merging import merge_by
 
 MAX_SERVICES = 1000
@@ -40,7 +40,7 @@ class Overview:
         self._topics = settings.topics
         self._log = log
         self._reader = OutputReader(settings)
-        self._positions: dict[Partition, int] = {}
+        self._positions: dict[OutputPartition, int] = {}
         self._statuses: dict[str, Record] = {}
         self._windows: dict[str, Record] = {}
         self._alerts: LRUCache[str, _Alerts] = LRUCache(64)
@@ -70,7 +70,7 @@ class Overview:
         by_id = {alert["id"]: alert for alert in self._decoded("alert", known.entries)}
         return {"alerts": [alert_json(cast(AlertRecord, alert)) for alert in reversed(by_id.values())]}
 
-    def _news(self, partition: Partition, at_most: int = 0) -> Iterator[Entry]:
+    def _news(self, partition: OutputPartition, at_most: int = 0) -> Iterator[Entry]:
         extent = self._log.extent(partition)
         for entries, _ in self._log.read(
             partition, _unread(extent, self._positions.get(partition, 0))[-at_most:]

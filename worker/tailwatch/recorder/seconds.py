@@ -22,7 +22,7 @@ class Second:
         self.buffers: Buffers = {}
 
 
-class Batch(NamedTuple):
+class RecordedLatencies(NamedTuple):
     start_s: int
     spelling: Spelling
     latencies_ms: "array[float]"
@@ -41,9 +41,9 @@ class Backlog:
         self._seconds.append((start_s, second.buffers, weakref.ref(second)))
         return second
 
-    def take(self, except_s: int | None = None) -> list[Batch]:
+    def take(self, except_s: int | None = None) -> list[RecordedLatencies]:
         """Empty every second but one. What a slow caller adds afterwards comes out the next time."""
-        batches: list[Batch] = []
+        batches: list[RecordedLatencies] = []
         with self._taking:
             for _ in range(len(self._seconds)):
                 start_s, buffers, second = entry = self._seconds.popleft()
@@ -54,8 +54,8 @@ class Backlog:
         return batches
 
 
-def _emptied(start_s: int, buffers: Buffers) -> Iterator[Batch]:
+def _emptied(start_s: int, buffers: Buffers) -> Iterator[RecordedLatencies]:
     for spelling, buffer in buffers.copy().items():
         if taken := buffer[:]:
             del buffer[: len(taken)]
-            yield Batch(start_s, spelling, taken)
+            yield RecordedLatencies(start_s, spelling, taken)

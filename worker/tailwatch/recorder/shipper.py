@@ -18,7 +18,7 @@ from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.series import Series
 from tailwatch.model.validity import check_series
-from tailwatch.recorder.seconds import Batch, Spelling
+from tailwatch.recorder.seconds import RecordedLatencies, Spelling
 
 log = logging.getLogger("tailwatch.recorder")
 
@@ -65,7 +65,7 @@ class Shipper:
         check_series(service, texts)
         return Series.of(service, texts, texts)
 
-    def ship(self, batches: Sequence[Batch]) -> None:
+    def ship(self, batches: Sequence[RecordedLatencies]) -> None:
         """Hand Kafka a digest for each second and series, and hear what became of earlier ones."""
         rows: dict[tuple[int, Series], int] = {}
         columns, targets = [], []

@@ -8,7 +8,7 @@ import numpy as np
 
 from tailwatch.core.slo.conditions import Condition
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.series_index import Roster
+from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.model.alerts import Kind, Reason
 from tailwatch.model.blobs import pack, unpack
 from tailwatch.model.series import Series, parse_series
@@ -49,17 +49,17 @@ class Alarms:
                 yield kind, series, alarm
 
     def step(
-        self, kind: Kind, condition: Condition, roster: Roster, start_ms: int, end_ms: int
+        self, kind: Kind, condition: Condition, series_index: SeriesIndex, start_ms: int, end_ms: int
     ) -> list[Change]:
-        """Apply one window's verdicts to the roster's unjudged series."""
+        """Apply one window's verdicts to the series_index's unjudged series."""
         alarms, changes = self._of_kind[kind], []
         for row in np.flatnonzero(condition.breach).tolist():
-            if roster.series[row] not in alarms:
-                alarms[roster.series[row]] = Alarm(start_ms)
+            if series_index.series[row] not in alarms:
+                alarms[series_index.series[row]] = Alarm(start_ms)
                 self._blob = None
         for series, alarm in list(alarms.items()):
-            row = roster.row_of[series]
-            if not roster.unjudged[row]:
+            row = series_index.row_of[series]
+            if not series_index.unjudged[row]:
                 continue
             if alarm.firing:
                 if self._has_recovered(alarm, condition.healthy[row], start_ms, end_ms):

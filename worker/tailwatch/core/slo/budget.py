@@ -7,7 +7,7 @@ import numpy as np
 
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.recent import Counts
-from tailwatch.core.slo.series_index import Roster
+from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.model.alerts import Kind
 from tailwatch.model.blobs import pack, unpack
@@ -36,9 +36,11 @@ _BURN_TIERS = {
 
 
 class Budget:
-    def __init__(self, rule: Rule, roster: Roster, now_ms: int, blobs: Mapping[str, bytes]) -> None:
+    def __init__(
+        self, rule: Rule, series_index: SeriesIndex, now_ms: int, blobs: Mapping[str, bytes]
+    ) -> None:
         tiers = _PERIOD_TIERS | (_BURN_TIERS if rule.burn_rates else {})
-        self._tiers = [_Tier(step_ms, spans, roster, now_ms, blobs) for step_ms, spans in tiers.items()]
+        self._tiers = [_Tier(step_ms, spans, series_index, now_ms, blobs) for step_ms, spans in tiers.items()]
         self.allowed_share = round(1 - rule.quantile, 15)
 
     def add(self, end_ms: int, rows: Ints, counts: Ints) -> None:
@@ -50,7 +52,7 @@ class Budget:
             tier.roll(now_ms)
 
     def keep(self, kept: Bools) -> None:
-        """Follow `Roster.keep`."""
+        """Follow `SeriesIndex.keep`."""
         for tier in self._tiers:
             tier.keep(kept)
 
@@ -74,9 +76,14 @@ class _Tier:
     """Buckets of one length. A finished bucket is held only as its blob, until a span leaves it behind."""
 
     def __init__(
-        self, step_ms: int, spans_ms: tuple[int, ...], roster: Roster, now_ms: int, blobs: Mapping[str, bytes]
+        self,
+        step_ms: int,
+        spans_ms: tuple[int, ...],
+        series_index: SeriesIndex,
+        now_ms: int,
+        blobs: Mapping[str, bytes],
     ) -> None:
-        self.spans_ms, self._step_ms, self._roster = spans_ms, step_ms, roster
+        self.spans_ms, self._step_ms, self._series_index = spans_ms, step_ms, series_index
         self._prefix = f"budget.{step_ms // 1000}."
         self._sealed = {
             int(name.removeprefix(self._prefix)): blob
@@ -85,14 +92,14 @@ class _Tier:
         }
         self._open: dict[int, Ints] = {}  # these override the sealed ones
         self._first = {span: (now_ms - span) // step_ms for span in spans_ms}
-        self._sums = {span: np.zeros((3, len(roster)), np.int64) for span in spans_ms}
+        self._sums = {span: np.zeros((3, len(series_index)), np.int64) for span in spans_ms}
         for bucket in self._sealed:
             counts = self._unseal(bucket)
             for span in self._spans_over(bucket):
                 self._sums[span] += counts
 
     def add(self, end_ms: int, rows: Ints, counts: Ints) -> None:
-        if missing := len(self._roster) - self._sums[self.spans_ms[0]].shape[1]:
+        if missing := len(self._series_index) - self._sums[self.spans_ms[0]].shape[1]:
             for table in (self._sums, self._open):
                 table.update({key: np.pad(held, ((0, 0), (0, missing))) for key, held in table.items()})
         bucket = (end_ms - 1) // self._step_ms
@@ -135,13 +142,13 @@ class _Tier:
     def _seal(self) -> None:
         for bucket, counts in self._open.items():
             rows = np.flatnonzero(counts[0])
-            self._sealed[bucket] = pack(None, self._roster.id_steps(rows), *counts[:, rows])
+            self._sealed[bucket] = pack(None, self._series_index.id_steps(rows), *counts[:, rows])
         self._open.clear()
 
     def _unseal(self, bucket: int) -> Ints:
-        counts = np.zeros((3, len(self._roster)), np.int64)
+        counts = np.zeros((3, len(self._series_index)), np.int64)
         if blob := self._sealed.get(bucket):
             id_steps, *columns = unpack(blob)[1]
-            rows, enrolled = self._roster.stored_rows(id_steps)
+            rows, enrolled = self._series_index.stored_rows(id_steps)
             counts[:, rows] = np.array(columns)[:, enrolled]
         return counts

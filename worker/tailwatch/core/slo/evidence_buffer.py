@@ -18,7 +18,7 @@ from tailwatch.model.series import Series
 EvidenceParts = Mapping[Series, Sequence[bytes]]
 
 _MAX_BYTES = 8 << 20
-_PAGE_BYTES, _ITEM_BYTES = 2000, 150  # roughly what Python adds
+_WINDOW_BYTES, _ITEM_BYTES = 2000, 150  # roughly what Python adds
 _ENOUGH_PARTS = 400
 
 
@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass
-class _Page:
+class _BufferedWindow:
     end_ms: int
     series: Sequence[Series]
     digests: Digests
@@ -38,55 +38,55 @@ class _Page:
     @property
     def nbytes(self) -> int:
         parts = sum(len(part) + _ITEM_BYTES for parts in self.evidence.values() for part in parts)
-        return _PAGE_BYTES + self.digests.nbytes + _ITEM_BYTES * len(self.series) + parts
+        return _WINDOW_BYTES + self.digests.nbytes + _ITEM_BYTES * len(self.series) + parts
 
 
-class Journal:
+class EvidenceBuffer:
     """Holds the latest window whole. Of older ones it keeps the evidence, and the slow end of each digest."""
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._pages: deque[_Page] = deque()
-        self._thinned: deque[_Page] = deque()  # older still
+        self._windows: deque[_BufferedWindow] = deque()
+        self._thinned: deque[_BufferedWindow] = deque()  # older still
         self._nbytes = 0
 
     def add(self, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts) -> None:
         parts = {one: tuple(own) for one, own in evidence.items()}
-        self._pages.append(_Page(end_ms, series, digests, parts))
+        self._windows.append(_BufferedWindow(end_ms, series, digests, parts))
 
     def trim_latest(self, exceeded_ms: Floats) -> None:
         """Each row's lowest threshold that a request exceeded, or infinity."""
-        page = self._pages[-1]
+        window = self._windows[-1]
         rows = np.flatnonzero(np.isfinite(exceeded_ms))
-        if not len(rows) and not page.evidence:
-            self._pages.pop()
+        if not len(rows) and not window.evidence:
+            self._windows.pop()
             return
-        page.series = [page.series[row] for row in rows.tolist()]
+        window.series = [window.series[row] for row in rows.tolist()]
         # No grid cell is wider than an octave, so this keeps the threshold's own cell whole.
-        page.digests = _upper_ends(page.digests.take(rows), exceeded_ms[rows] / 2)
-        self._nbytes += page.nbytes
+        window.digests = _upper_ends(window.digests.take(rows), exceeded_ms[rows] / 2)
+        self._nbytes += window.nbytes
         while self._nbytes > _MAX_BYTES:
-            self._nbytes -= (self._thinned or self._pages).popleft().nbytes
+            self._nbytes -= (self._thinned or self._windows).popleft().nbytes
 
     def thin(self, until_ms: int, busy: Container[Series]) -> None:
         """Windows up to then are past every lookback, so only the span of a quiet series can reach them."""
-        while self._pages and self._pages[0].end_ms <= until_ms:
-            page = self._pages.popleft()
-            self._nbytes -= page.nbytes
-            rows = [row for row, one in enumerate(page.series) if one not in busy]
-            page.series, page.digests = [page.series[row] for row in rows], page.digests.take(rows)
-            page.evidence = {one: parts for one, parts in page.evidence.items() if one not in busy}
-            if rows or page.evidence:
-                self._thinned.append(page)
-                self._nbytes += page.nbytes
+        while self._windows and self._windows[0].end_ms <= until_ms:
+            window = self._windows.popleft()
+            self._nbytes -= window.nbytes
+            rows = [row for row, one in enumerate(window.series) if one not in busy]
+            window.series, window.digests = [window.series[row] for row in rows], window.digests.take(rows)
+            window.evidence = {one: parts for one, parts in window.evidence.items() if one not in busy}
+            if rows or window.evidence:
+                self._thinned.append(window)
+                self._nbytes += window.nbytes
 
     def estimates(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Estimate]:
         """The quantile of each series over its span, which is either the latest window or in breach."""
         finder = _Finder(rule, series, counts.start_ms)
         parts, owners = [], []
-        for page in (*self._thinned, *self._pages):
-            if found := finder.find(page.end_ms, page.series):
-                parts.append(page.digests.take([row for row, _ in found]))
+        for window in (*self._thinned, *self._windows):
+            if found := finder.find(window.end_ms, window.series):
+                parts.append(window.digests.take([row for row, _ in found]))
                 owners += [owner for _, owner in found]
         estimates = [Estimate()] * len(series)
         if not parts:
@@ -116,14 +116,14 @@ class Journal:
     def evidence(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Evidence | None]:
         finder = _Finder(rule, series, counts.start_ms)
         parts: list[list[bytes]] = [[] for _ in series]
-        for page in reversed((*self._thinned, *self._pages)):
-            sampled = list(page.evidence)
+        for window in reversed((*self._thinned, *self._windows)):
+            sampled = list(window.evidence)
             # Whole windows only: a part of one could leave out just the healthy hosts.
             wanted = [
-                pair for pair in finder.find(page.end_ms, sampled) if len(parts[pair[1]]) < _ENOUGH_PARTS
+                pair for pair in finder.find(window.end_ms, sampled) if len(parts[pair[1]]) < _ENOUGH_PARTS
             ]
             for row, owner in wanted:
-                parts[owner] += page.evidence[sampled[row]]
+                parts[owner] += window.evidence[sampled[row]]
         slow_shares = (counts.slow / np.maximum(counts.total, 1)).tolist()
         return [
             summarize(own, rule.threshold_ms, share) for own, share in zip(parts, slow_shares, strict=True)
@@ -149,7 +149,7 @@ def _upper_ends(digests: Digests, floors_ms: Floats) -> Digests:
 
 
 class _Finder:
-    """Finds the rows of a page that count towards some judged series, within each one's span."""
+    """Finds the rows of a window that count towards some judged series, within each one's span."""
 
     def __init__(self, rule: Rule, judged: Sequence[Series], start_ms: Ints) -> None:
         self._rule, self._start_ms, self._earliest_ms = rule, start_ms.tolist(), start_ms.min()

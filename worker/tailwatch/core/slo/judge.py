@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.slo.evidence_buffer import Estimate, EvidenceParts, Journal
+from tailwatch.core.slo.evidence_buffer import Estimate, EvidenceBuffer, EvidenceParts
 from tailwatch.core.slo.objectives import Objectives, Rule
 from tailwatch.core.slo.series_index import NEVER
 from tailwatch.core.slo.tracker import Outcome, Tracker, stored_rule
@@ -52,7 +52,7 @@ class Judge:
         self, settings: Settings, origin: str, blobs: Mapping[str, bytes] = MappingProxyType({})
     ) -> None:
         self._origin, self._window_ms, self._max_series = origin, settings.window.ms, settings.max_series
-        self._journal = Journal(settings.shape)
+        self._evidence = EvidenceBuffer(settings.shape)
         self._rules = {rule.name: rule for rule in Objectives(settings).rules}
         self._routes = lru_cache(maxsize=CACHED_SERIES)(self._route)
         self._trackers: dict[str, Tracker] = {}
@@ -74,14 +74,14 @@ class Judge:
         self._clock_ms = start_ms
         alerts = self._pass_time(start_ms)
         self._closed_ms = self._clock_ms = end_ms
-        self._journal.add(end_ms, series, digests, evidence)
+        self._evidence.add(end_ms, series, digests, evidence)
         exceeded_ms = self._count(end_ms, series, digests, now_ms=end_ms)
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
-        self._journal.trim_latest(exceeded_ms)
+        self._evidence.trim_latest(exceeded_ms)
         rules = self._rules.values()
         if rules and not any(rule.burn_rates for rule in rules):  # those reach back for days
             busy = compress(series, (digests.count >= max(rule.min_samples for rule in rules)).tolist())
-            self._journal.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
+            self._evidence.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
         return alerts
 
     def add_late(
@@ -90,8 +90,8 @@ class Judge:
         """Data for a closed window counts in budgets, and in the next verdict if that reaches back to it."""
         if self._rules:
             end_ms = start_ms + self._window_ms
-            self._journal.add(end_ms, series, digests, evidence)
-            self._journal.trim_latest(self._count(end_ms, series, digests, max(self._clock_ms, end_ms)))
+            self._evidence.add(end_ms, series, digests, evidence)
+            self._evidence.trim_latest(self._count(end_ms, series, digests, max(self._clock_ms, end_ms)))
 
     def advance(self, event_time_ms: int, wall_ms: int) -> list[AlertRecord]:
         """Let time pass. No more data is expected before `event_time_ms`, and its windows are closed."""
@@ -220,7 +220,7 @@ class Judge:
             # During a handover a series may be silent only because it is now grouped another way.
             outcomes = tracker.notice_silence(event_ms, may_alert=name not in self._handovers)
             alerts += self._alerts(tracker.rule, outcomes + tracker.expire(self._clock_ms, self._max_series))
-            if not tracker.roster:
+            if not tracker.series_index:
                 self._discard(name)
         return alerts
 
@@ -234,7 +234,7 @@ class Judge:
                 alerts += self._alerts(
                     tracker.rule, (tracker.remove if handover.removed else tracker.settle)(event_ms)
                 )
-                if tracker.roster:
+                if tracker.series_index:
                     del self._handovers[name]
                 else:
                     self._discard(name)
@@ -252,9 +252,9 @@ class Judge:
             estimates = [Estimate()] * len(series)
             evidence: Sequence[Evidence | None] = [None] * len(series)
             if counts.total.any():
-                estimates = self._journal.estimates(rule, series, counts)
+                estimates = self._evidence.estimates(rule, series, counts)
                 if changes[0].reason is None:
-                    evidence = self._journal.evidence(rule, series, counts)
+                    evidence = self._evidence.evidence(rule, series, counts)
             for row, (kind, one, alarm, reason) in enumerate(changes):
                 total, slow, doubtful, start_ms = (int(column[row]) for column in counts)
                 self._sequence += 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.core.slo.objectives import DAY_MS, Rule
-from tailwatch.core.slo.series_index import Roster
+from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.digest.arrays import Bools, Ints, offsets_of
 from tailwatch.model.blobs import pack, unpack
 
@@ -37,15 +37,17 @@ class Recent:
     and those are gathered into one blob for every five minutes.
     """
 
-    def __init__(self, rule: Rule, window_ms: int, roster: Roster, blobs: Mapping[str, bytes]) -> None:
-        self._rule, self._window_ms, self._roster = rule, window_ms, roster
+    def __init__(
+        self, rule: Rule, window_ms: int, series_index: SeriesIndex, blobs: Mapping[str, bytes]
+    ) -> None:
+        self._rule, self._window_ms, self._series_index = rule, window_ms, series_index
         self._stored: dict[str, tuple[bytes, int]] = {}  # each blob, and how many entries it holds
         self._added_s: set[int] = set()
         keys, counts = [np.empty(0, np.int64)], [np.empty((3, 0), np.int64)]
         for name, blob in blobs.items():
             if name.startswith("recent."):
                 id_steps, end_s, *columns = unpack(blob)[1]
-                rows, enrolled = roster.stored_rows(id_steps)
+                rows, enrolled = series_index.stored_rows(id_steps)
                 keys.append(_keys(rows, end_s[enrolled] * 1000))
                 counts.append(np.array(columns)[:, enrolled])
                 self._stored[name] = blob, len(end_s)
@@ -77,7 +79,7 @@ class Recent:
 
     def review(self, now_ms: int) -> Spans:
         """Every series' spans that end now. Forgets the entries that no later span can reach."""
-        rows = np.arange(len(self._roster))
+        rows = np.arange(len(self._series_index))
         sums = [offsets_of(column) for column in self._columns]
 
         def first_after(age_ms: int) -> Ints:
@@ -103,7 +105,7 @@ class Recent:
         self._select(~forgotten[self._keys >> _TIME_BITS])
 
     def keep(self, kept: Bools) -> None:
-        """Follow `Roster.keep`."""
+        """Follow `SeriesIndex.keep`."""
         self.forget(~kept)
         self._keys -= (~kept).cumsum()[self._keys >> _TIME_BITS] << _TIME_BITS
 
@@ -116,7 +118,7 @@ class Recent:
             # A blob may keep entries that were forgotten, since no span reaches them.
             if not live <= held < 2 * live or any(after_s < added <= until_s for added in self._added_s):
                 picks = np.flatnonzero((end_s > after_s) & (end_s <= until_s))
-                id_steps = self._roster.id_steps(self._keys[picks] >> _TIME_BITS)
+                id_steps = self._series_index.id_steps(self._keys[picks] >> _TIME_BITS)
                 blob = pack(None, id_steps, end_s[picks], *(column[picks] for column in self._columns))
                 held = live
             stored[name] = blob, held

@@ -12,7 +12,7 @@ NEVER = -(1 << 62)
 _NAMES_PER_BLOB = 512
 
 
-class Roster:
+class SeriesIndex:
     """Rows close up when series leave. Stored counts name a series by its id, which is never reused."""
 
     def __init__(self, blobs: Mapping[str, bytes]) -> None:

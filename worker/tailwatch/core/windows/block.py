@@ -11,7 +11,7 @@ from tailwatch.digest.arrays import Ints
 from tailwatch.model import stored
 from tailwatch.model.series import Series, parse_series
 
-Evidence = Mapping[Series, Sequence[bytes]]
+EvidenceParts = Mapping[Series, Sequence[bytes]]
 # Most evidence is never read, so it is merged only to bound its size.
 _MOST_EVIDENCE_PARTS = 16
 
@@ -23,7 +23,7 @@ class Block:
     series: Sequence[Series]
     digests: Digests
     first_offsets: Ints  # of the first partial that each row holds; record ids are made from it
-    evidence: Evidence = field(default_factory=dict)
+    evidence: EvidenceParts = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.series)
@@ -76,7 +76,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     )
 
 
-def _gather_evidence(blocks: Sequence[Block]) -> Evidence:
+def _gather_evidence(blocks: Sequence[Block]) -> EvidenceParts:
     evidence: dict[Series, list[bytes]] = {}
     for block in blocks:
         for one, parts in block.evidence.items():

@@ -37,7 +37,7 @@ class Layer:
         return self._content
 
 
-class Pile:
+class WindowState:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
         self._layers: list[Layer] = []

@@ -17,7 +17,7 @@ from tailwatch.kafka.readers.pool import Pool
 _LONGEST_TOPIC_NAME = 249
 
 
-class Link(AIOKafkaConnection):  # type: ignore[misc]
+class BrokerConnection(AIOKafkaConnection):  # type: ignore[misc]
     async def open(self, pool: Pool) -> None:
         """Connect and log in as aiokafka does, then take over the receiving side."""
         _, writer = await self.connect()
@@ -25,7 +25,7 @@ class Link(AIOKafkaConnection):  # type: ignore[misc]
 
     def deliver(self, frame: NDArray[np.uint8]) -> None:
         correlation_id, request, waiter = self._requests[0]
-        cursor = _Cursor(frame)
+        cursor = _ResponseCursor(frame)
         if request.parse_response_header(cursor).correlation_id != correlation_id:
             raise ConnectionError("the broker answered another request")
         if not waiter.done():
@@ -33,7 +33,7 @@ class Link(AIOKafkaConnection):  # type: ignore[misc]
         self._requests.popleft()
 
 
-class _Cursor:
+class _ResponseCursor:
     """A file for aiokafka to decode from. It gives record batches as views, and fields as bytes."""
 
     def __init__(self, frame: NDArray[np.uint8]) -> None:
@@ -49,8 +49,8 @@ class _Cursor:
 class _Receiver(asyncio.BufferedProtocol):
     """Fills a frame's size, then the frame. If it raises, asyncio closes the connection."""
 
-    def __init__(self, link: Link, original: asyncio.Protocol, pool: Pool) -> None:
-        self._link = link
+    def __init__(self, connection: BrokerConnection, original: asyncio.Protocol, pool: Pool) -> None:
+        self._connection = connection
         self._original = original
         self._pool = pool
         self._target = self._size = np.empty(4, np.uint8)
@@ -68,7 +68,7 @@ class _Receiver(asyncio.BufferedProtocol):
             self._target = self._pool.take(int.from_bytes(self._size.data, signed=True))
         else:
             frame, self._target = self._target, self._size
-            self._link.deliver(frame)
+            self._connection.deliver(frame)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._original.connection_lost(exc)

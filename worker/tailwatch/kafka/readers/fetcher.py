@@ -15,11 +15,11 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import aiokafka_config
-from tailwatch.kafka.readers.broker_connection import EpochEndRequest, Link
+from tailwatch.kafka.readers.broker_connection import BrokerConnection, EpochEndRequest
 from tailwatch.kafka.readers.pool import Pool
 from tailwatch.kafka.readers.positions import Positions
 from tailwatch.kafka.readers.survey import Address
-from tailwatch.kafka.readers.unpack import Fetched, UnreadableBatch, aborted_table
+from tailwatch.kafka.readers.unpack import FetchedBatches, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
 from tailwatch.model.errors import TailwatchError
 from tailwatch.native.codecs import CORRUPT
@@ -56,7 +56,7 @@ class Fetcher:
     """Keeps `queue` filled, each partition's batches in order and with no gap after its position."""
 
     def __init__(self, settings: Settings, positions: Positions) -> None:
-        self.queue: deque[Fetched] = deque()
+        self.queue: deque[FetchedBatches] = deque()
         self.paused: set[Source] = set()
         self._positions = positions
         self._login = aiokafka_config(settings)
@@ -64,7 +64,7 @@ class Fetcher:
         self._cursors: dict[Source, _Cursor] = {}
         self._bad_batches: dict[Source, tuple[int, int]] = {}  # offset, attempts
         self._loop = asyncio.new_event_loop()
-        self._links: dict[Address, Link] = {}
+        self._connections: dict[Address, BrokerConnection] = {}
         self._polls: dict[Address, asyncio.Task[None]] = {}
         self._pool = Pool(FETCH_BYTES + (64 << 10))
 
@@ -123,13 +123,13 @@ class Fetcher:
 
     async def _poll(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
         try:
-            link = self._links.get(address)
-            if not link or not link.connected():
-                link = self._links[address] = Link(
+            connection = self._connections.get(address)
+            if not connection or not connection.connected():
+                connection = self._connections[address] = BrokerConnection(
                     *address, client_id="tailwatch", request_timeout_ms=REQUEST_TIMEOUT_MS, **self._login
                 )
-                await link.open(self._pool)
-            await self._fetch(link, cursors, max_bytes)
+                await connection.open(self._pool)
+            await self._fetch(connection, cursors, max_bytes)
         except _REFUSED as error:
             raise TailwatchError(
                 f"Kafka refused to let ingest read: {error}. Check the login and its ACLs."
@@ -140,10 +140,12 @@ class Fetcher:
             ) from None
         except (OSError, errors.KafkaError) as error:
             log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
-            self._links.pop(address).close()
+            self._connections.pop(address).close()
             await asyncio.sleep(RETRY_S)
 
-    async def _fetch(self, link: Link, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
+    async def _fetch(
+        self, connection: BrokerConnection, cursors: dict[Source, _Cursor], max_bytes: int
+    ) -> None:
         offsets = {source: cursor.offset for source, cursor in cursors.items()}
         topics = [
             (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
@@ -151,7 +153,7 @@ class Fetcher:
         ]
         asked_at = time.monotonic()
         request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics)
-        response = await link.send(request)
+        response = await connection.send(request)
         if code := getattr(response, "error_code", 0):
             raise errors.for_code(code)()
         names = response.SCHEMA.fields[-1].array_of.fields[-1].array_of.names  # they vary with the version
@@ -160,16 +162,18 @@ class Fetcher:
                 answer = dict(zip(names, fields, strict=True))
                 source = Source(topic, answer["partition"])
                 if self._is_current(source, cursors[source], offsets[source]):
-                    await self._accept(link, source, answer, asked_at)
+                    await self._accept(connection, source, answer, asked_at)
 
     def _is_current(self, source: Source, cursor: _Cursor, offset: int) -> bool:
         """False after a restart, or once a new leader has answered first."""
         return self._cursors.get(source) is cursor and cursor.offset == offset
 
-    async def _accept(self, link: Link, source: Source, answer: dict[str, Any], asked_at: float) -> None:
+    async def _accept(
+        self, connection: BrokerConnection, source: Source, answer: dict[str, Any], asked_at: float
+    ) -> None:
         cursor = self._cursors[source]
         if answer["error_code"] == errors.OffsetOutOfRangeError.errno:
-            await self._log_continues(link, source, out_of_range=True)
+            await self._log_continues(connection, source, out_of_range=True)
             return
         if answer["error_code"]:
             self._back_off(source, answer["error_code"])
@@ -183,9 +187,11 @@ class Fetcher:
             self.fetch_again(source, UnreadableBatch(source, cursor.offset, size))
         if size <= 0:
             return
-        if cursor.epoch not in (epoch, _NO_EPOCH) and not await self._log_continues(link, source):
+        if cursor.epoch not in (epoch, _NO_EPOCH) and not await self._log_continues(connection, source):
             return
-        self.queue.append(Fetched(source, data[:size], aborted_table(answer["aborted_transactions"] or ())))
+        self.queue.append(
+            FetchedBatches(source, data[:size], aborted_table(answer["aborted_transactions"] or ()))
+        )
         cursor.offset, cursor.epoch, cursor.served_at = (
             max(cursor.offset, next_offset),
             epoch,
@@ -195,14 +201,16 @@ class Fetcher:
     def _is_drained(self, source: Source) -> bool:
         return all(fetched.source != source for fetched in self.queue)
 
-    async def _log_continues(self, link: Link, source: Source, out_of_range: bool = False) -> bool:
+    async def _log_continues(
+        self, connection: BrokerConnection, source: Source, out_of_range: bool = False
+    ) -> bool:
         """Whether this leader's log holds all that was read. If it does not, `Positions` takes over."""
         if not self._is_drained(source):  # first hand on what is here; the next fetch asks again
             return False
         cursor = self._cursors[source]
         offset = agreed = cursor.offset
         if cursor.epoch != _NO_EPOCH:
-            response = await link.send(EpochEndRequest(*source, cursor.epoch))
+            response = await connection.send(EpochEndRequest(*source, cursor.epoch))
             ((_, ((code, _, _, epoch_end),)),) = response.topics
             if not self._is_current(source, cursor, offset):
                 return False
@@ -227,8 +235,8 @@ class Fetcher:
         self._cursors[source].retry_at = time.monotonic() + RETRY_S
 
     async def _hang_up(self) -> None:
-        for link in self._links.values():
-            link.close()
+        for connection in self._connections.values():
+            connection.close()
         # aiokafka's own tasks too
         tasks = (asyncio.all_tasks() | set(self._polls.values())) - {asyncio.current_task()}
         for task in tasks:

@@ -37,7 +37,7 @@ class UnreadableBatch(TailwatchError):
 
 
 @dataclass
-class Fetched:
+class FetchedBatches:
     """The batches that are still to be unpacked."""
 
     source: Source
@@ -59,15 +59,15 @@ class Unpacker:
         # Compile now, and not while the group waits for this member.
         nothing = np.empty(0, np.uint8)
         record_batches.measure(nothing)
-        self.take(Fetched(Source("", 0), nothing, aborted_table([])), 0)
+        self.take(FetchedBatches(Source("", 0), nothing, aborted_table([])), 0)
 
-    def take(self, fetched: Fetched, position: int) -> Records:
+    def take(self, fetched: FetchedBatches, position: int) -> Records:
         """Take some batches off the front. A bad one raises only once those before it have been taken."""
         growth = 1
         while True:
             buffer = self._buffers.take(growth * BUFFER_BYTES)
             columns = self._columns.take(growth * 8 * COLUMNS * ROWS).view(np.int64).reshape(COLUMNS, -1)
-            status, passed, next_offset, used, rows, ids = record_batches.walk(
+            status, passed, next_offset, used, rows, ids = record_batches.split_records(
                 fetched.data,
                 position,
                 fetched.aborted,
