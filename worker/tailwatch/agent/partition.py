@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
+from tailwatch.agent.alert_output import alert_output, status_output
 from tailwatch.agent.checkpoint import Changes, Checkpoint, owner_key
 from tailwatch.agent.claim import Claim
+from tailwatch.agent.digest_output import digest_output
 from tailwatch.agent.reporting import Reporter
 from tailwatch.core.engine import Engine, Output
-from tailwatch.core.windows.digest_records import digest_records
 from tailwatch.core.windows.partial import Partial
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.transactions import Outgoing
@@ -77,12 +78,13 @@ class Partition:
         job = self._job
         output = self.engine.take_output()
         with_status = self._status_is_due(output)
-        status = list(self._status_records()) if with_status else []
+        status = list(status_output(job, self.engine.judge)) if with_status else []
         changes = self._checkpoint.advance(self.engine.snapshot(), self.next_offset)
         changelog = job.settings.topics.changelog
         with job.metrics.commit_seconds.labels("agent").time():
             self._transactions.begin()
-            self._transactions.write(self._output_records(output))
+            self._transactions.write(digest_output(job, output.closed))
+            self._transactions.write(alert_output(job, self.number, output.alerts))
             self._transactions.write(status)
             self._transactions.write(Outgoing(changelog, self.number, *entry) for entry in changes.items())
             self._transactions.commit()
@@ -93,23 +95,7 @@ class Partition:
         self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
 
-    def _output_records(self, output: Output) -> Iterator[Outgoing]:
-        job, topics = self._job, self._job.settings.topics
-        for closed in output.closed:
-            topic = topics.rollups if closed.kind == "rollup" and topics.rollups else topics.digests
-            for record in digest_records(closed, job.origin):
-                yield job.keyed(topic, record["service"], job.writer.encode("digest", topic, record))
-        for alert in output.alerts:
-            # The notifier of this partition's owner reads this partition.
-            value = job.writer.encode("alert", topics.alerts, alert)
-            yield Outgoing(topics.alerts, self.number, alert["service"].encode(), value)
-
     def _status_is_due(self, output: Output) -> bool:
         """Listing every verdict costs as much as judging them, so a backlog does it seldom."""
         pause_s = min(self._job.settings.window.seconds, _STATUS_S) / 2 if output.closed else _STATUS_S
         return bool(output.alerts) or time.monotonic() - self._status_at_s >= pause_s
-
-    def _status_records(self) -> Iterator[Outgoing]:
-        job, topic = self._job, self._job.settings.topics.status
-        for status in self.engine.judge.status_records():
-            yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))

@@ -15,12 +15,21 @@ from tailwatch.config.settings import Settings
 
 KAFKA_FLAGS = ("bootstrap", "prefix", "input_topic", "registry")
 DIGEST_FLAGS = ("digest_compression", "digest_scale", "digest_cells")
-WINDOW_FLAGS = ("window", "grace", "idle_timeout", "rollup", "group_by", "max_series", *DIGEST_FLAGS)
-ALERT_FLAGS = ("threshold", "lookback", "min_samples", "chance")
+WINDOW_FLAGS = (
+    "window",
+    "grace",
+    "idle_timeout",
+    "max_skew",
+    "rollup",
+    "group_by",
+    "max_series",
+    *DIGEST_FLAGS,
+)
+ALERT_FLAGS = ("threshold", "lookback", "min_samples", "chance", "fire_early")
 INPUT_FLAGS = ("input_format", "schema_file", *MAPPING_SETTINGS, *FILTER_SETTINGS)
 WORKER_FLAGS = (
     *("start", "role", "reader", "partitions", "replication", "session_timeout", "stall_timeout"),
-    *("origin", "output_format", "http", "log_format", "log_level"),
+    *("origin", "output_format", "http", "max_metric_series", "log_format", "log_level"),
 )
 RUN_FLAGS = (*KAFKA_FLAGS, *WINDOW_FLAGS, *ALERT_FLAGS, "alertmanager", *WORKER_FLAGS, *INPUT_FLAGS)
 

@@ -62,6 +62,8 @@ class Settings(Section):
     """How long a caught-up partition must be silent to stop holding windows open."""
     stall_timeout: PositiveDuration = Span(300_000)
     """How long a partition that no ingest reports on holds windows open."""
+    max_skew: PositiveDuration = Span(30_000)
+    """How long a partition with nothing more to read may hold windows open while others are live."""
     rollup: PositiveDuration = Span(3_600_000)
     """Length of a roll-up, a multiple of the window."""
     max_future: PositiveDuration = Span(3_600_000)
@@ -86,6 +88,8 @@ class Settings(Section):
     """Requests that a verdict needs, unless an objective sets its own."""
     chance: float = Field(1e-5, gt=0, le=1)
     """Fire only if luck would give so many slow requests at most this often; 1 is the literal rule."""
+    fire_early: bool = True
+    """Fire on an open window once its slow requests are enough to make its close fire."""
     objectives: tuple[Objective, ...] = ()
     alertmanager: Names = ()
     """The URL of each Alertmanager replica."""
@@ -95,6 +99,8 @@ class Settings(Section):
     """HOST:PORT for the metrics, probes, API and page; port 0 takes a free one."""
     http_token: SecretStr | None = None
     """If set, the API and the page ask for it."""
+    max_metric_series: int = Field(500, ge=0)
+    """Series of one partition that /metrics shows apart. The counters of the rest are folded together."""
     log_format: Literal["text", "json"] = "text"
     """The form of log lines, on standard error."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

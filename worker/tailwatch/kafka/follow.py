@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple, Self
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
@@ -69,6 +69,11 @@ class Fetched(NamedTuple):
     timestamp_ms: int  # when it was written
     key: bytes | None
     value: bytes
+    headers: Mapping[str, bytes] = {}
+
+
+def headers_of(message: Message) -> dict[str, bytes]:
+    return {name: value for name, value in dict(message.headers() or ()).items() if isinstance(value, bytes)}
 
 
 class Follower:
@@ -127,8 +132,8 @@ class Follower:
         for message in [] if first is None else [first, *self._consumer.consume(_BATCH, 0)]:
             partition, offset = message.partition() or 0, message.offset() or 0
             if (error := message.error()) is None:
-                value = message.value() or b""
-                fetched.append(Fetched(partition, offset, message.timestamp()[1], message.key(), value))
+                content = message.key(), message.value() or b"", headers_of(message)
+                fetched.append(Fetched(partition, offset, message.timestamp()[1], *content))
                 self.positions[partition] = offset + 1
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.positions[partition] = offset

@@ -20,6 +20,7 @@ class Outgoing(NamedTuple):
     partition: int
     key: bytes | None
     value: bytes | None
+    headers: dict[str, str | bytes | None] | None = None
 
 
 def _retriable(error: BaseException) -> bool:
@@ -71,7 +72,7 @@ class Transactions:
         """Write outside any transaction, and wait until the broker has it. A retry may repeat a record."""
         producer = Producer(self._config | {"message.timeout.ms": self._timeout_ms})
         outcomes: list[KafkaError | None] = []
-        for topic, partition, key, value in records:
+        for topic, partition, key, value, _headers in records:
             producer.produce(
                 topic, value, key, partition, on_delivery=lambda error, _: outcomes.append(error)
             )
@@ -85,12 +86,12 @@ class Transactions:
 
     def write(self, records: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
-        for topic, partition, key, value in records:
+        for topic, partition, key, value, headers in records:
             try:
-                produce(topic, value, key, partition)
+                produce(topic, value, key, partition, headers=headers)
             except BufferError:
                 self._producer.flush()
-                produce(topic, value, key, partition)
+                produce(topic, value, key, partition, headers=headers)
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: Any) -> None:
         send = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)

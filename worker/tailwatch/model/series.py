@@ -7,6 +7,8 @@ from typing import Self
 import orjson
 
 OVERFLOW = "__overflow__"
+ERROR = "__error__"
+FAILED = (ERROR, "true")  # the label of failed requests
 CACHED_SERIES = 1 << 17
 
 Labels = tuple[tuple[str, str], ...]  # sorted by name
@@ -32,8 +34,18 @@ class Series(str):
 
     @classmethod
     def of(cls, service: str, labels: Mapping[str, str], group_by: Iterable[str]) -> "Series":
-        """Keep the labels in `group_by`. An empty value counts as an absent label."""
-        return _named(service, tuple((name, labels[name]) for name in sorted(group_by) if labels.get(name)))
+        """Keep the labels in `group_by`, and the mark of failure. An empty value is an absent label."""
+        names = {*group_by, ERROR} if labels.get(ERROR) == FAILED[1] else group_by
+        return _named(service, tuple((name, labels[name]) for name in sorted(names) if labels.get(name)))
+
+    @property
+    def failed(self) -> bool:
+        """Failed requests form a series of their own, beside that of the others with the same labels."""
+        return FAILED in self.labels
+
+    def without_error(self) -> "Series":
+        """The name under which the two series of a pair are put together again."""
+        return _named(self.service, tuple(pair for pair in self.labels if pair != FAILED))
 
     def overflow(self) -> "Series":
         """Where this series' data goes once the limit on series is reached."""

@@ -1,0 +1,21 @@
+"""A commit's records for the alerts and status topics."""
+
+from collections.abc import Iterable, Iterator
+
+from tailwatch.core.slo.judge import Judge
+from tailwatch.kafka.job import Job
+from tailwatch.kafka.transactions import Outgoing
+from tailwatch.model.alerts import AlertRecord
+
+
+def alert_output(job: Job, partition: int, alerts: Iterable[AlertRecord]) -> Iterator[Outgoing]:
+    """To the agent's own partition, as the notifier of its owner reads that one."""
+    topic = job.settings.topics.alerts
+    for alert in alerts:
+        yield Outgoing(topic, partition, alert["service"].encode(), job.writer.encode("alert", topic, alert))
+
+
+def status_output(job: Job, judge: Judge) -> Iterator[Outgoing]:
+    topic = job.settings.topics.status
+    for status in judge.status_records():
+        yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))
