@@ -46,10 +46,16 @@ _ConfigFlag = Annotated[
     Path | None, typer.Option("--config", envvar="TAILWATCH_CONFIG", help="A YAML file of settings.")
 ]
 Command = Callable[..., None]
+_given: tuple[Path | None, dict[str, Any]] = (None, {})  # this process's settings file and flags
 
 
 def setting_of(flag: str) -> tuple[str | None, str]:
     return _SETTINGS[flag][:2]
+
+
+def reload_settings() -> Settings:
+    """The settings from the file and the flags that this command was given, as the file stands now."""
+    return load_settings(*_given)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -58,12 +64,14 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def load_and_call(config: Path | None = None, **arguments: Any) -> None:
+            global _given
             given: dict[str, Any] = {}
             for flag in names:
                 section, name = setting_of(flag)
                 if (value := arguments.pop(flag, None)) is not None:
                     (given.setdefault(section, {}) if section else given)[name] = value
-            command(load_settings(config, given), **arguments)
+            _given = config, given
+            command(reload_settings(), **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [*own, _keyword("config", _ConfigFlag), *(_keyword(name, _flag(name)) for name in names)]

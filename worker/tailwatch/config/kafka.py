@@ -1,4 +1,4 @@
-"""How to log in to Kafka."""
+"""How to log in to Kafka, and how to talk to it."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -10,6 +10,29 @@ from tailwatch.config.section import Section
 _TLS = ("ca_file", "cert_file", "key_file", "key_password", "key_password_file")
 _PASSWORD = ("username", "password", "password_file")
 _TOKEN = ("token_hook", "token_extensions")
+# Counting each event once rests on these.
+_FIXED_OPTIONS = (
+    *("acks", "request.required.acks", "enable.idempotence", "transactional.id", "transaction.timeout.ms"),
+    *("isolation.level", "auto.offset.reset", "enable.auto.commit", "enable.auto.offset.store"),
+    *("group.id", "group.instance.id", "group.protocol", "partition.assignment.strategy"),
+    *("enable.partition.eof", "check.crcs", "allow.auto.create.topics", "delivery.report.only.error"),
+)
+# A setting reaches both client libraries, where an option reaches only librdkafka.
+_SETTING_OF_OPTION = {
+    **dict.fromkeys(("bootstrap.servers", "metadata.broker.list"), "bootstrap"),
+    **dict.fromkeys(("compression.type", "compression.codec"), "kafka.compression"),
+    **dict.fromkeys(("sasl.mechanism", "sasl.mechanisms"), "kafka.sasl_mechanism"),
+    "session.timeout.ms": "session_timeout",
+    "client.id": "kafka.client_id",
+    "client.rack": "kafka.client_rack",
+    "security.protocol": "kafka.security_protocol",
+    "sasl.username": "kafka.username",
+    "sasl.password": "kafka.password",
+    "ssl.ca.location": "kafka.ca_file",
+    "ssl.certificate.location": "kafka.cert_file",
+    "ssl.key.location": "kafka.key_file",
+    "ssl.key.password": "kafka.key_password",
+}
 
 
 class KafkaSettings(Section):
@@ -40,6 +63,15 @@ class KafkaSettings(Section):
     token_extensions: dict[str, str] = Field(default_factory=dict)
     """SASL extensions to send with each token."""
 
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    """The codec of everything that Tailwatch writes."""
+    client_id: str = "tailwatch"
+    """The name that brokers know these clients by, as in quotas."""
+    client_rack: str | None = None
+    """This worker's rack or zone. Brokers with a rack-aware selector then serve it from a replica there."""
+    options: dict[str, SecretStr] = Field(default_factory=dict)
+    """Further librdkafka properties, such as `linger.ms`. They override Tailwatch's own tuning."""
+
     @property
     def uses_tls(self) -> bool:
         return self.security_protocol.endswith("SSL")
@@ -48,6 +80,21 @@ class KafkaSettings(Section):
     @classmethod
     def _any_case(cls, name: object) -> object:
         return name.upper() if isinstance(name, str) else name
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _check_options(cls, options: object) -> object:
+        if not isinstance(options, dict):
+            return options
+        for name in options:
+            if name in _FIXED_OPTIONS:
+                raise ValueError(f"{name} cannot be changed, as exact counts depend on it")
+            if name in _SETTING_OF_OPTION:
+                raise ValueError(f"set {_SETTING_OF_OPTION[name]} in place of {name}")
+        # YAML reads `true` and `5` as a boolean and a number.
+        return {
+            name: str(value).lower() if isinstance(value, int) else value for name, value in options.items()
+        }
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:

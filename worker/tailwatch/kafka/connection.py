@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 from aiokafka.errors import SaslAuthenticationFailed
@@ -21,12 +22,16 @@ _librdkafka_log.addHandler(logging.NullHandler())
 _refusals: deque[str] = deque(maxlen=1)
 
 
-def confluent_config(settings: Settings) -> dict[str, Any]:
-    """What every confluent-kafka client starts from. Logs and errors arrive during `poll` and `flush`."""
+def confluent_config(settings: Settings, own: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """For a confluent-kafka client with these options of its own, which `kafka.options` may override.
+
+    Logs and errors arrive during `poll` and `flush`.
+    """
     kafka = settings.kafka
     config: dict[str, Any] = {
         "bootstrap.servers": settings.bootstrap,
-        "client.id": "tailwatch",
+        "client.id": kafka.client_id,
+        "client.rack": kafka.client_rack,
         "logger": _librdkafka_log,
         "error_cb": _note_confluent_refusal,
         "security.protocol": kafka.security_protocol,
@@ -38,8 +43,14 @@ def confluent_config(settings: Settings) -> dict[str, Any]:
         "sasl.username": kafka.username,
         "sasl.password": credentials.password(kafka),
         "oauth_cb": kafka.token_hook and credentials.TokenHook(kafka).for_librdkafka,
+        **own,
+        **{name: value.get_secret_value() for name, value in kafka.options.items()},
     }
     return {name: value for name, value in config.items() if value is not None}
+
+
+def producer_config(settings: Settings, own: Mapping[str, Any] = {}) -> dict[str, Any]:
+    return confluent_config(settings, {"compression.type": settings.kafka.compression, **own})
 
 
 def aiokafka_config(settings: Settings) -> dict[str, Any]:
@@ -71,7 +82,7 @@ def connect(settings: Settings, timeout_s: float = CONNECT_TIMEOUT_S) -> AdminCl
     errors: deque[KafkaError] = deque(maxlen=100)
     quiet: dict[str, Any] = {"error_cb": errors.append, "log_level": 2}  # each retry would log the error
     try:
-        admin = AdminClient(confluent_config(settings) | quiet)
+        admin = AdminClient(confluent_config(settings, quiet))
     except KafkaException as error:
         raise TailwatchError(f"cannot set up a Kafka client: {error.args[0].str()}") from None
     deadline = time.monotonic() + timeout_s
@@ -93,7 +104,7 @@ def onlooker(settings: Settings, group_id: str) -> Consumer:
     Not the admin client: librdkafka can crash when a coordinator goes away during an admin request.
     """
     own = {"group.id": group_id, "isolation.level": "read_uncommitted", "enable.auto.commit": False}
-    return Consumer(confluent_config(settings) | own)
+    return Consumer(confluent_config(settings, own))
 
 
 def raise_if_refused() -> None:
