@@ -55,6 +55,26 @@ def python(code, *arguments):
     ).stdout
 
 
+def test_failures_form_a_series_of_their_own(bootstrap, topic):
+    labels = {"route": "/pay", "error": "mine", "failed": "mine"}
+    with Recorder(bootstrap, topic) as recorder:
+        recorder.record("a", 5, labels)
+        recorder.record_failure("a", 2, labels)
+        recorder.record_failure("b", 2)
+        recorder.record_failure("b", 2, "not a mapping")
+        for service, fails_on in ("b", OSError), ("c", KeyError), ("c", ()):
+            with pytest.raises(TimeoutError), recorder.timer(service, fails_on=fails_on):
+                raise TimeoutError
+        with recorder.timer("c", fails_on=Exception):
+            pass
+    found = Counter()
+    for upload in uploads(bootstrap, topic):
+        found[upload["service"], upload["labels"].pop("__error__", None)] += upload["digest"].count
+        assert upload["labels"] == (labels if upload["service"] == "a" else {})
+    assert found == {("a", None): 1, ("a", "true"): 1, ("b", "true"): 2, ("c", None): 3}
+    assert recorder.dropped == {"invalid": 1}
+
+
 def test_each_second_of_each_series_is_one_upload_with_its_cuts(bootstrap, topic, monkeypatch):
     now_s = [1_767_607_200.999]
     monkeypatch.setattr(recorder_module, "time", lambda: now_s[0])

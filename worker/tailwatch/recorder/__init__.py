@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from tailwatch.digest import Shape
 from tailwatch.digest.shape import as_cuts
+from tailwatch.model.series import ERROR, FAILED
 from tailwatch.recorder.seconds import Backlog, Second, Spelling
 
 _TICK_S = 0.25
@@ -62,14 +63,35 @@ class Recorder:
         except Exception as error:
             self._shipper.drop("invalid", 1, repr(error))
 
+    def record_failure(
+        self, service: str, latency_ms: float, labels: Mapping[str, object] | None = None
+    ) -> None:
+        """Like `record`, for a request that failed. Objectives count it as bad, however fast it was."""
+        try:
+            self.record(service, latency_ms, {**(labels or {}), ERROR: FAILED[1]})
+        except Exception as error:
+            self._shipper.drop("invalid", 1, repr(error))
+
     @contextmanager
-    def timer(self, service: str, labels: Mapping[str, object] | None = None) -> Iterator[None]:
-        """Record how long the block takes, also when it raises. `labels` is read at its end."""
-        start_s = perf_counter()
+    def timer(
+        self,
+        service: str,
+        labels: Mapping[str, object] | None = None,
+        *,
+        fails_on: type[BaseException] | tuple[type[BaseException], ...] = (),
+    ) -> Iterator[None]:
+        """Record how long the block takes, also when it raises. `labels` is read at its end.
+
+        The request is a failure if the block raises one of `fails_on`.
+        """
+        start_s, record = perf_counter(), self.record
         try:
             yield
+        except fails_on:
+            record = self.record_failure
+            raise
         finally:
-            self.record(service, (perf_counter() - start_s) * 1000, labels)
+            record(service, (perf_counter() - start_s) * 1000, labels)
 
     @property
     def dropped(self) -> dict[str, int]:
