@@ -60,7 +60,7 @@ def committed_reader(settings: Settings, fetch_wait_ms: int, queued_kbytes: int)
         "fetch.queue.backoff.ms": 5,
         "queued.max.messages.kbytes": queued_kbytes,
     }
-    return Consumer(confluent_config(settings) | own)
+    return Consumer(confluent_config(settings, own))
 
 
 class Fetched(NamedTuple):
@@ -73,7 +73,9 @@ class Fetched(NamedTuple):
 
 
 def headers_of(message: Message) -> dict[str, bytes]:
-    return {name: value for name, value in dict(message.headers() or ()).items() if isinstance(value, bytes)}
+    if not (headers := message.headers()):
+        return {}
+    return {name: value for name, value in dict(headers).items() if isinstance(value, bytes)}
 
 
 class Follower:

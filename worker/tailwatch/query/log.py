@@ -1,7 +1,7 @@
 """Any stretch of any output partition, on request. Between requests nothing is fetched."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import connect
-from tailwatch.kafka.follow import MissingTopic, committed_reader, through_a_leader_change
+from tailwatch.kafka.follow import MissingTopic, committed_reader, headers_of, through_a_leader_change
+from tailwatch.kafka.routing import partition_of
 from tailwatch.model.errors import TailwatchError
 
 _TIMEOUT_S = 10
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     offset: int
     key: bytes
     value: bytes
+    headers: Mapping[str, bytes] = {}
 
 
 class Log:
@@ -33,7 +35,6 @@ class Log:
 
     def __init__(self, settings: Settings) -> None:
         connect(settings, _TIMEOUT_S)
-        self._partition_counts: dict[str, int] = {}
         # The next stretch has to wait for a fetch that the last one left at the broker.
         self._consumer = committed_reader(settings, fetch_wait_ms=5, queued_kbytes=4096)
 
@@ -41,13 +42,22 @@ class Log:
         self._consumer.close()
 
     def partitions(self, topic: str) -> list[OutputPartition]:
-        if topic not in self._partition_counts:
-            with _reading(topic):
-                found = self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic]
-            if not found.partitions:
-                raise MissingTopic(topic)
-            self._partition_counts[topic] = len(found.partitions)
-        return [OutputPartition(topic, number) for number in range(self._partition_counts[topic])]
+        """Asks Kafka each time, since partitions can be added."""
+        with _reading(topic):
+            found = self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic]
+        if not found.partitions:
+            raise MissingTopic(topic)
+        return [OutputPartition(topic, number) for number in range(len(found.partitions))]
+
+    def partitions_of(self, topic: str, *services: str) -> list[OutputPartition]:
+        """Every partition that can hold these services' records.
+
+        Adding partitions moves a service, and Kafka does not remember how many there were before. So this
+        takes the service's partition under each count up to today's.
+        """
+        counts = range(1, len(self.partitions(topic)) + 1)
+        numbers = {partition_of(service, count) for service in services for count in counts}
+        return [OutputPartition(topic, number) for number in sorted(numbers)]
 
     def extent(self, partition: OutputPartition) -> range:
         """The offsets that are still kept, up to the first open transaction."""
@@ -86,7 +96,8 @@ class Log:
                     if (error := message.error()) is None:
                         position = offset + 1
                         if offset in offsets and key in (None, message.key()):
-                            entries.append(Entry(offset, message.key() or b"", message.value() or b""))
+                            content = message.key() or b"", message.value() or b"", headers_of(message)
+                            entries.append(Entry(offset, *content))
                     elif error.code() == KafkaError._PARTITION_EOF:
                         position = offset
                     else:
