@@ -8,6 +8,8 @@ from confluent_kafka import TopicPartition
 from tailwatch.model.errors import TailwatchError
 
 _VERSION = 1
+# Stored as a value of `idle`. Earlier workers refuse a new key, but take this for true, and so do not wait.
+_SKEWED = "skewed"
 
 
 class OffsetMetadata(NamedTuple):
@@ -15,10 +17,18 @@ class OffsetMetadata(NamedTuple):
     # Of its topic when the prefix was new. Later partitions are read from their start, whatever `start` is.
     first_partition_count: int
     progress_ms: int | None = None
-    idle: bool = False
+    idle: bool = False  # read to its end, and silent
+    skewed: bool = False  # not idle, but so far behind the others that windows close without it
+
+    @property
+    def holds_windows(self) -> bool:
+        return not (self.idle or self.skewed)
 
     def to_text(self) -> str:
-        return orjson.dumps({"tailwatch": _VERSION, **self._asdict()}).decode()
+        fields = {"tailwatch": _VERSION, **self._asdict()}
+        if fields.pop("skewed"):
+            fields["idle"] = _SKEWED
+        return orjson.dumps(fields).decode()
 
     @classmethod
     def of(cls, committed: TopicPartition) -> "OffsetMetadata | None":
@@ -31,4 +41,7 @@ class OffsetMetadata(NamedTuple):
             raise TailwatchError(
                 f"the input offsets have format {version}, of a newer Tailwatch; run that version"
             )
-        return cls(**fields)
+        if fields.get("idle") == _SKEWED:
+            fields |= {"idle": False, "skewed": True}
+        # A later release may add keys without a new version.
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})

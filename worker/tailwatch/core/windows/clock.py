@@ -59,6 +59,16 @@ class Clock:
         """Event time up to which nothing more is expected."""
         return self.wall_ms - self._settings.grace.ms if self.all_idle else self.watermark_ms
 
+    @property
+    def input_is_live(self) -> bool:
+        """Whether some partition brings events of the present, and none works through a backlog.
+
+        A partition that has nothing more to read makes no difference, however old its events are.
+        """
+        present_ms = self.wall_ms - self._settings.max_skew.ms - self._settings.grace.ms
+        states = [(heard.keeping_up, (heard.progress_ms or 0) >= present_ms) for heard in self._active()]
+        return any(map(all, states)) and all(map(any, states))
+
     def caught_up(self, now_ms: int) -> bool:
         """Whether what closes now is news, as opposed to a backlog."""
         if now_ms - self.complete_until_ms < _RECENT_MS:
