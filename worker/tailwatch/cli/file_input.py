@@ -19,7 +19,7 @@ from tailwatch.runtime.wall_clock import now_ms
 if TYPE_CHECKING:
     from tailwatch.inputs.files import FileBatch
 
-FILE_FLAGS = (*MAPPING_SETTINGS, *FILTER_SETTINGS)
+FILE_FLAGS = ("input_format", "schema_file", *MAPPING_SETTINGS, *FILTER_SETTINGS)
 FilesArgument = Annotated[
     list[Path],
     typer.Argument(metavar="FILE...", help="CSV, TSV or JSON Lines, gzipped or not; - for standard input."),

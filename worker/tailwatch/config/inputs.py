@@ -1,71 +1,25 @@
 """How to read the input: field mapping, filters and the schema registry."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
-import re2
 from pydantic import AfterValidator, BeforeValidator, SecretStr, field_validator, model_validator
 from pydantic_settings import NoDecode
 
+from tailwatch.config.field_syntax import (
+    parse_field,
+    parse_filter,
+    parse_label,
+    parse_line_pattern,
+    parse_route,
+)
+from tailwatch.config.presets import with_preset
 from tailwatch.config.section import Section
 
 Unit = Literal["s", "ms", "us", "ns"]
 SpanKind = Literal["server", "consumer", "client", "producer", "internal", "unspecified"]
-
-
-class FieldSpec(NamedTuple):
-    path: str
-    pattern: Any  # RE2's, or None
-
-
-class FilterSpec(NamedTuple):
-    name: str
-    pattern: Any
-
-
-def compile_pattern(text: str) -> Any:
-    """RE2 matches in linear time, so no pattern can stall the worker."""
-    options = re2.Options()
-    options.log_errors = False
-    options.dot_nl = True
-    try:
-        return re2.compile(text, options)
-    except re2.error as error:
-        raise ValueError(
-            f"{text!r} is not an RE2 pattern: {error.args[0].decode(errors='replace')}"
-        ) from None
-
-
-def parse_field(text: str) -> FieldSpec:
-    """PATH, or PATH~PATTERN for what the pattern's one group captures."""
-    path, tilde, source = text.partition("~")
-    if not path:
-        raise ValueError(f"{text!r} names no field")
-    pattern = compile_pattern(source) if tilde else None
-    if pattern and pattern.groups != 1:
-        raise ValueError(f"{source!r} needs exactly one (group) to capture; write others as (?:...)")
-    return FieldSpec(path, pattern)
-
-
-def parse_label(text: str) -> tuple[str, FieldSpec]:
-    """NAME=FIELD, or FIELD alone for a label named after it."""
-    name, equals, field = text.partition("=")
-    if equals and name and "~" not in name:
-        return name, parse_field(field)
-    spec = parse_field(text)
-    return spec.path, spec
-
-
-def parse_filter(text: str) -> FilterSpec:
-    """NAME=VALUE, where * stands for anything, or NAME~PATTERN. Both match the whole value."""
-    name = text.partition("=")[0].partition("~")[0]
-    if name in ("", text):
-        raise ValueError(f"{text!r} is not NAME=VALUE or NAME~PATTERN")
-    wanted = text[len(name) + 1 :]
-    if text[len(name)] == "=":
-        wanted = ".*".join(map(re2.escape, wanted.split("*")))
-    return FilterSpec(name, compile_pattern(wanted))
 
 
 def _checked_by(parse: Any) -> AfterValidator:
@@ -80,24 +34,37 @@ _COMMAS = BeforeValidator(
 FieldText = Annotated[str, _checked_by(parse_field)]
 LabelTexts = Annotated[tuple[Annotated[str, _checked_by(parse_label)], ...], NoDecode, _ONE_OR_MANY]
 FilterTexts = Annotated[tuple[Annotated[str, _checked_by(parse_filter)], ...], NoDecode, _ONE_OR_MANY]
+RouteTexts = Annotated[tuple[Annotated[str, _checked_by(parse_route)], ...], NoDecode, _ONE_OR_MANY]
 
-MAPPING_SETTINGS = (
-    *("service_field", "time_field", "start_field", "latency_field", "trace_field"),
-    *("time_unit", "latency_unit", "label"),
+_FIELD_SETTINGS = (
+    *("line_pattern", "events_field", "service_field", "default_service"),
+    *("time_field", "start_field", "latency_field", "trace_field"),
+    *("time_unit", "time_zone", "latency_unit", "label", "route_field", "routes"),
 )
+MAPPING_SETTINGS = ("preset", "message", *_FIELD_SETTINGS, "error")
 FILTER_SETTINGS = ("include", "exclude")
 
 
 class InputSettings(Section):
+    preset: str | None = None
+    """The input settings for a tool's output, such as nginx, envoy or otlp. Other settings override it."""
     format: Literal["auto", "otlp"] = "auto"
-    """What the input topic holds: Avro and JSON, told apart by their first bytes, or OpenTelemetry spans."""
+    """What the input holds: records told apart by their first bytes (auto), or OpenTelemetry spans (otlp)."""
     schema_file: Path | None = None
-    """The .avsc file of your own Avro records, where no registry holds it."""
+    """Your records' schema, where no registry holds it: an .avsc or .proto file, or a descriptor set."""
+    message: str | None = None
+    """The Protobuf message that a record holds, where the schema file has several."""
+    line_pattern: Annotated[str, _checked_by(parse_line_pattern)] | None = None
+    """Read each record as a line of text: an RE2 pattern whose named groups are the fields."""
+    events_field: str | None = None
+    """The field with a record's list of events. The path may pass through lists."""
     span_kinds: Annotated[tuple[SpanKind, ...], NoDecode, _COMMAS] = ("server", "consumer")
     """The kinds of span that count as requests."""
 
     service_field: FieldText = "service"
     """The field with the service: PATH, or PATH~PATTERN for what its group captures; or kafka:key."""
+    default_service: str | None = None
+    """The service of a record that has none."""
     time_field: FieldText | None = None
     """The field with the time a request ended (timestamp when unset); or kafka:timestamp."""
     start_field: FieldText | None = None
@@ -108,10 +75,18 @@ class InputSettings(Section):
     """The field with the trace id, if there is one."""
     time_unit: Unit = "ms"
     """The unit of times that are numbers since the epoch: s, ms, us or ns."""
+    time_zone: str = "UTC"
+    """The zone of times that give none, such as Europe/Paris."""
     latency_unit: Unit = "ms"
     """The unit of latencies: s, ms, us or ns."""
     label: LabelTexts = ()
     """Make a label from a field, as NAME=FIELD."""
+    route_field: FieldText | None = None
+    """Make the label route from this field's URL or path, with {id} for numbers, UUIDs and long hex parts."""
+    routes: RouteTexts = ()
+    """Routes such as /users/{name}/orders. The first that fits a path is its route."""
+    error: FilterTexts = ()
+    """A request failed if a field or label matches, as NAME=VALUE (status=5*) or NAME~PATTERN."""
 
     include: FilterTexts = ()
     """Keep only events whose service or label matches, as NAME=VALUE (* is a wildcard) or NAME~PATTERN."""
@@ -122,25 +97,50 @@ class InputSettings(Section):
     def is_mapped(self) -> bool:
         """Whether fields are read otherwise than event.avsc names them."""
         return any(
-            getattr(self, name) != InputSettings.model_fields[name].default for name in MAPPING_SETTINGS
+            getattr(self, name) != InputSettings.model_fields[name].default for name in _FIELD_SETTINGS
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        return with_preset(given) if isinstance(given, dict) and given.get("preset") else given
+
+    @field_validator("line_pattern", "events_field", "route_field", "default_service", mode="before")
+    @classmethod
+    def _unset_if_blank(cls, value: object) -> object:
+        """An empty flag takes back what a preset has set."""
+        return None if isinstance(value, str) and not value.strip() else value
+
+    @field_validator("time_zone")
+    @classmethod
+    def _check_time_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone like Europe/Paris") from None
+        return name
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.start_field and self.time_field and self.latency_field:
             raise ValueError("set at most two of start_field, time_field and latency_field")
-        if self.format == "otlp" and self.schema_file:
-            raise ValueError("schema_file is for Avro records, but format is otlp")
-        if self.format == "otlp" and any(
-            (
-                self.time_field,
-                self.start_field,
-                self.latency_field,
-                {self.time_unit, self.latency_unit} - {"ms"},
-            )
-        ):
-            raise ValueError("spans bring their own times: with format otlp, map only the service and labels")
+        if self.routes and not self.route_field:
+            raise ValueError("routes needs route_field, the field with the URL or path")
+        if self.message and not self.schema_file:
+            raise ValueError("message needs schema_file")
+        if self.line_pattern and (self.schema_file or self.events_field):
+            raise ValueError("line_pattern is for text, so it goes with neither schema_file nor events_field")
+        if self.format == "otlp":
+            self._check_for_spans()
         return self
+
+    def _check_for_spans(self) -> None:
+        for name in ("schema_file", "line_pattern", "events_field"):
+            if getattr(self, name):
+                raise ValueError(f"{name} is for your own records, but format is otlp")
+        units = {self.time_unit, self.latency_unit}
+        if self.time_field or self.start_field or self.latency_field or units != {"ms"}:
+            raise ValueError("spans bring their own times: with format otlp, map only the service and labels")
 
 
 class RegistrySettings(Section):
@@ -152,6 +152,12 @@ class RegistrySettings(Section):
     """The password or API secret."""
     password_file: Path | None = None
     """A file that holds the password."""
+    token: SecretStr | None = None
+    """A bearer token, in place of a username and password."""
+    token_file: Path | None = None
+    """A file that holds the bearer token. It is read for each request, so it can be renewed."""
+    context: str | None = None
+    """The registry's context that holds the schemas, such as .staging. The default context when unset."""
     ca_file: Path | None = None
     """The certificates to trust, as PEM."""
     cert_file: Path | None = None
@@ -176,6 +182,8 @@ class RegistrySettings(Section):
             raise ValueError("set password or password_file, not both")
         if bool(self.username) != bool(self.password or self.password_file):
             raise ValueError("username and a password go together")
+        if sum(map(bool, (self.username, self.token, self.token_file))) > 1:
+            raise ValueError("set only one of username, token and token_file")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         return self

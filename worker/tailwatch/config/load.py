@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
-from pydantic.v1.utils import deep_update
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
@@ -24,7 +23,16 @@ def load_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
         raise TailwatchError(
             f"bad TAILWATCH_ variable: {error}; lists of objects are written as JSON"
         ) from None
-    return validated(Settings, deep_update(_read_yaml(path) if path else {}, variables, dict(flags)))
+    return validated(Settings, _overlaid(_overlaid(_read_yaml(path) if path else {}, variables), flags))
+
+
+def _overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections are merged key by key. Any other value of `upper` replaces that of `lower`."""
+    merged = dict(lower)
+    for name, value in upper.items():
+        are_sections = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)
+        merged[name] = _overlaid(merged[name], value) if are_sections else value
+    return merged
 
 
 def validated(kind: type[S], values: Mapping[str, Any]) -> S:

@@ -4,14 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from tailwatch.config.inputs import (
-    FieldSpec,
-    FilterSpec,
-    InputSettings,
-    parse_field,
-    parse_filter,
-    parse_label,
-)
+from tailwatch.config.field_syntax import FieldSpec, FilterSpec, parse_field, parse_filter, parse_label
+from tailwatch.config.inputs import InputSettings
 from tailwatch.inputs.quantities import NS_PER_MS, read_latency_ms, read_time_ns
 from tailwatch.model.columns import Event
 from tailwatch.model.validity import (

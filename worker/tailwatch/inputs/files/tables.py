@@ -13,7 +13,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from tailwatch.config.inputs import Unit, parse_field, parse_label
+from tailwatch.config.field_syntax import parse_field, parse_label
+from tailwatch.config.inputs import Unit
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.inputs.files.batches import UNKNOWN, Batcher, Draft, FileBatch
 from tailwatch.inputs.files.cells import Column, split_cells

@@ -1,0 +1,63 @@
+"""Input settings for the output of common tools: one YAML file each, whose first comment describes it."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_FOLDER = Path(__file__).parent
+_MERGED_BY_NAME = ("include", "exclude", "label")
+# Any two of these give the third. Where the user's make three, the first of the preset's gives way.
+_TIMING_FIELDS = ("start_field", "time_field", "latency_field")
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def load_preset(name: str) -> dict[str, Any]:
+    """Its settings, as they would stand under `input`. Raises ValueError for an unknown name."""
+    settings: dict[str, Any] = yaml.safe_load(_text_of(name))
+    return settings
+
+
+def describe_preset(name: str) -> str:
+    return _text_of(name).partition("\n")[0].removeprefix("# ")
+
+
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given settings over those of the preset that they name.
+
+    A filter or label replaces only the preset's of the same name: picking one service must not bring back
+    the client spans that the preset leaves out. An empty list replaces them all.
+    """
+    preset = load_preset(str(given["preset"]))
+    merged = preset | dict(given)
+    for setting in _MERGED_BY_NAME:
+        own = given.get(setting)
+        own = own.splitlines() if isinstance(own, str) else own
+        if own and isinstance(own, list | tuple):
+            names = set(map(_name_in, own))
+            merged[setting] = [
+                *(text for text in preset.get(setting, ()) if _name_in(text) not in names),
+                *own,
+            ]
+    if all(map(merged.get, _TIMING_FIELDS)):
+        merged.pop(next((name for name in _TIMING_FIELDS if name not in given), ""), None)
+    return merged
+
+
+def _name_in(text: object) -> str:
+    return re.split("[=~]", str(text))[0]
+
+
+def _text_of(name: str) -> str:
+    names = preset_names()
+    if name.lower() not in names:
+        close = difflib.get_close_matches(name.lower(), names, n=1)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        raise ValueError(f"there is no preset {name!r}{hint}; the presets are {', '.join(names)}")
+    return (_FOLDER / f"{name.lower()}.yaml").read_text(encoding="utf-8")

@@ -1,0 +1,3 @@
+# OpenTelemetry spans, as Protobuf or JSON
+format: otlp
+error: [span.status=error]
