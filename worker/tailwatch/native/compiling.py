@@ -1,14 +1,14 @@
-"""What the compiled loops share. Importing Numba is slow, so import this only where it is needed.
+"""What the compiled loops share. Importing Numba is slow, so import this only where it is needed."""
 
-Numba's cache notices a change only in the file of the function that it compiled. After changing a
-function that another file calls, delete the `.nbi` and `.nbc` files under `__pycache__`.
-"""
-
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -17,14 +17,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime a function cannot allocate, and passing it an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
+
+
+class _FolderCache(FunctionCache):  # type: ignore[misc]
+    """Stale after an edit anywhere in this folder. Numba's own watches only the function's file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _SOURCES
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Code with bounds checks is kept apart from code without."""
+        return super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK)
 
 
 def compiled(function: Function) -> Function:
     """Compile on first call. The function releases the GIL, cannot allocate, and checks no index."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no cache folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no cache folder is writable
+        dispatcher._cache = _FolderCache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
