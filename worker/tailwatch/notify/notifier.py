@@ -40,6 +40,7 @@ class Notifier:
         self._targets: list[Target] = [
             Webhook(f"webhook.{name}", hook.url.get_secret_value(), hook.headers, *shared)
             for name, hook in settings.notify.webhooks.items()
+            if hook.url
         ]
         self._targets += self._replicas
         self._lock = threading.Lock()

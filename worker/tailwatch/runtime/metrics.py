@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from tailwatch.core.slo.judge import Verdict
 from tailwatch.model.columns import Source
 from tailwatch.model.series import Series
+from tailwatch.model.validity import RejectReason
 from tailwatch.runtime.wall_clock import now_ms
 
 PERCENTILES = {"50": 0.5, "99": 0.99, "99.9": 0.999}
@@ -20,6 +22,7 @@ _COMMIT_BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 class SourceView:
     lag_records: int | None
     progress_ms: int | None
+    skewed: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Metrics(Collector):
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(name, meaning, labels, namespace="tailwatch", registry=registry)
 
+        self.records = counter("input_records", "Input records read, however many events each holds.")
+        self.slow_path = counter("slow_path_records", "Input records that the plain decoder read.", "reason")
         self.events = counter("events", "Events that ingest accepted, those inside uploads included.")
         self.excluded = counter("excluded_events", "Events that a filter left out.")
         self.rejected = counter("rejected_records", "Input records sent to the dead letters.", "reason")
@@ -68,11 +73,20 @@ class Metrics(Collector):
                 ("rank_distance", "Rank distance of the latest digest checked against its exact values."),
             )
         )
-        # So that `increase()` sees the first loss.
-        self.lost.labels("ingest")
-        self.lost.labels("agent")
+        # `increase()` misses the first burst of a counter that was not there before.
+        for labelled, values in (
+            (self.rejected, get_args(RejectReason)),
+            (self.lost, ("ingest", "agent")),
+            (self.output, ("window", "rollup", "alert")),
+        ):
+            for value in values:
+                labelled.labels(value)
         ProcessCollector(registry=registry)
         registry.register(self)
+
+    def exposition(self, scraper: str | None = None) -> bytes:
+        """The text of /metrics. `scraper` names the Prometheus that asks, if it is one."""
+        return generate_latest(self.registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._source_gauges()
@@ -82,12 +96,14 @@ class Metrics(Collector):
     def _source_gauges(self) -> Iterator[GaugeMetricFamily]:
         lag = _gauge("input_lag_records", "Input offsets not yet read.", "topic", "partition")
         progress = _gauge("input_progress_timestamp_seconds", "Event time reached.", "topic", "partition")
+        skewed = _gauge("input_skewed", "1 while windows close without this partition.", "topic", "partition")
         for (topic, partition), view in self.sources.items():
+            skewed.add_metric([topic, str(partition)], view.skewed)
             if view.lag_records is not None:
                 lag.add_metric([topic, str(partition)], view.lag_records)
             if view.progress_ms is not None:
                 progress.add_metric([topic, str(partition)], view.progress_ms / 1000)
-        yield from (lag, progress)
+        yield from (lag, progress, skewed)
 
     def _partition_gauges(self) -> Iterator[GaugeMetricFamily]:
         lag = _gauge("agent_lag_records", "Offsets of partials not yet committed.", "partition")
