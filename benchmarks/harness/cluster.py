@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPar
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from benchmarks.harness.traffic import PARTITIONS
-from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
 from tests.support.kafka import Broker
 from tests.support.programs import wait_for
 
@@ -116,7 +116,10 @@ class Output:
         while messages := self._consumer.consume(10_000, 0.01):
             for message in messages:
                 if not message.error():
-                    record = self._schema.decode(message.value())
+                    value = message.value()
+                    if value.startswith(FRAME_MAGIC):
+                        value = self._schema.header + value[FRAME_BYTES:]
+                    record = self._schema.decode(value)
                     self.events += record["count"]
                     self.supplements += record["late"]
         if self.events > events:

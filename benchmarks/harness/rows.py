@@ -22,6 +22,13 @@ class Rows:
         self.data = np.empty((count, WIDTH), np.uint8)
         self.lengths = np.zeros(count, np.int64)
 
+    @classmethod
+    def of(cls, values):
+        """Finished rows, of up to 8,000 bytes."""
+        rows, table = cls(0), Choices(values)
+        rows.data, rows.lengths = table.data, table.lengths
+        return rows
+
     def pick(self, choices, index):
         _append(self.data, self.lengths, choices.data, choices.lengths, index)
 

@@ -10,9 +10,9 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 
-/** A reusable decoder of the fields that the job needs. The service comes from the record's key. */
+/** The fields that the job needs, and a decoder of them from Tailwatch's own events. It is used again. */
 final class Event {
-    private static final JsonFactory JSON =
+    static final JsonFactory JSON =
             JsonFactory.builder().enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER).build();
     private static final VarHandle DOUBLE =
             MethodHandles.byteArrayViewVarHandle(double[].class, ByteOrder.LITTLE_ENDIAN);
@@ -20,7 +20,8 @@ final class Event {
 
     long timestampMs;
     double latencyMs;
-    byte[] data;
+    byte[] service;
+    byte[] data = {};
     int labelStart;
     int labelEnd;
 

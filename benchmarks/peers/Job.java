@@ -9,6 +9,8 @@ final class Job {
     static final String PREFIX = System.getProperty("prefix");
     static final String INPUT = System.getProperty("input");
     static final String GROUP_BY = System.getProperty("groupBy", "");
+    static final String PARSER = System.getProperty("parser", "");
+    static final String SCHEMAS = System.getProperty("schemas");
     static final long WINDOW_MS = 10_000;
     static final long GRACE_MS = 5_000;
     static final long HOUR_MS = 3_600_000;
@@ -33,8 +35,9 @@ final class Job {
         config.put("processing.guarantee", "exactly_once_v2");
         config.put("commit.interval.ms", 3000);
         config.put("statestore.cache.max.bytes", 64 << 20);
-        config.put("buffered.records.per.partition", 20_000);
-        config.put("consumer.max.poll.records", 10_000);
+        // A record of spans is 130 KB, so as many of those would not fit the heap.
+        config.put("buffered.records.per.partition", PARSER.equals("spans") ? 40 : 20_000);
+        config.put("consumer.max.poll.records", PARSER.equals("spans") ? 20 : 10_000);
         config.put("consumer.max.partition.fetch.bytes", 4 << 20);
         config.put("consumer.receive.buffer.bytes", -1);
         config.put("producer.compression.type", "lz4");

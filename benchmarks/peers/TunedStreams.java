@@ -1,4 +1,6 @@
 import com.tdunning.math.stats.MergingDigest;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
@@ -6,6 +8,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
@@ -27,7 +30,8 @@ public final class TunedStreams implements Processor<byte[], byte[], String, byt
     private static final long IDLE_TIMEOUT_MS = 1000;
     private static long eventsOfAllTasks;
 
-    private final Event event = new Event(Job.GROUP_BY);
+    private final RequestParser parser = RequestParser.named(Job.PARSER);
+    private final Consumer<Event> adder = this::add;
     private final Map<SeriesKey, Series> allSeries = new HashMap<>();
     private final SeriesKey probe = new SeriesKey();
     private ProcessorContext<String, byte[]> context;
@@ -107,8 +111,15 @@ public final class TunedStreams implements Processor<byte[], byte[], String, byt
 
     @Override
     public void process(Record<byte[], byte[]> record) {
-        event.read(record.value());
-        Series series = series(probe.set(record.key(), event.data, event.labelStart, event.labelEnd));
+        try {
+            parser.parse(record.key(), record.value(), adder);
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+    }
+
+    private void add(Event event) {
+        Series series = series(probe.set(event.service, event.data, event.labelStart, event.labelEnd));
         Span window = series.span(series.windows, event.timestampMs - event.timestampMs % Job.WINDOW_MS);
         window.digest.add(event.latencyMs);
         window.sumMs += event.latencyMs;

@@ -1,13 +1,16 @@
 """Who runs on which loads, and how each is built and started."""
 
 import hashlib
+import platform
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib.resources import files
 from pathlib import Path
 
+from benchmarks.harness.foreign import SCHEMAS
 from benchmarks.harness.process import HOME, ingest_group, worker_command
 from benchmarks.throughput.loads import LOADS, Load
 from tailwatch.model.avro_schemas import load_schema
@@ -15,7 +18,12 @@ from tests.support.maven import classpath
 from tests.support.programs import REPOSITORY, require
 
 PEERS = REPOSITORY / "benchmarks" / "peers"
-JARS = ("org.apache.kafka:kafka-streams:4.1.1", "com.tdunning:t-digest:3.3", "org.slf4j:slf4j-simple:1.7.36")
+PROTOBUF_VERSION = "4.34.1"
+JARS = (
+    *("org.apache.kafka:kafka-streams:4.1.1", "com.tdunning:t-digest:3.3", "org.slf4j:slf4j-simple:1.7.36"),
+    *("org.apache.avro:avro:1.12.2", f"com.google.protobuf:protobuf-java:{PROTOBUF_VERSION}"),
+    "io.opentelemetry.proto:opentelemetry-proto:1.10.0-alpha",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Job:
     topic: str
     state_directory: str
     load: Load
+    registry_url: str
 
 
 @dataclass(frozen=True)
@@ -41,13 +50,8 @@ class Contender:
 
 def _tailwatch(reader, job):
     # The idle timeout only decides how soon the last windows close once the topic has been read.
-    flags = [
-        "--reader",
-        reader,
-        "--idle-timeout",
-        "1s",
-        *(["--group-by", "route"] if job.load.routes else []),
-    ]
+    flags = ["--reader", reader, "--idle-timeout", "1s", *job.load.flags]
+    flags += ["--registry", job.registry_url] if job.load.registry else []
     return worker_command(job.bootstrap, job.prefix, job.topic, *flags)
 
 
@@ -57,12 +61,14 @@ def _kafka_streams(main_class, job):
         "prefix": job.prefix,
         "input": job.topic,
         "stateDir": job.state_directory,
-        "groupBy": "route" if job.load.routes else "",
+        "groupBy": "route" if "route" in job.load.flags else "",
+        "parser": job.load.parser,
+        "schemas": SCHEMAS,
         "digestHeader": load_schema("digest").header.hex(),
         "org.slf4j.simpleLogger.defaultLogLevel": "warn",
     }
     # A MergingDigest takes 12 KB or more, a series has up to three open, and the collector needs room.
-    heap_mb = 320 + 20 * job.load.routes
+    heap_mb = 320 + 20 * (job.load.routes or 5 * ("route" in job.load.flags))
     return [
         *(require("java"), f"-Xms{heap_mb}m", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC"),
         *(f"-D{name}={value}" for name, value in properties.items()),
@@ -78,8 +84,25 @@ def _python_peer(python, script, job):
 def _java_classpath():
     sources = sorted(PEERS.glob("*.java"))
     jars = classpath(*JARS)
-    classes = _built("classes", sources, lambda to: [[require("javac"), "-cp", jars, "-d", to, *sources]])
+    message = SCHEMAS / "request.proto"
+
+    def steps(to):
+        to.mkdir(parents=True, exist_ok=True)
+        well_known = files("grpc_tools") / "_proto"
+        yield [_protoc(), f"-I{SCHEMAS}", f"-I{well_known}", f"--java_out={to}", message]
+        yield [require("javac"), "-cp", jars, "-d", to, *sources, to / "shop" / "Shop.java"]
+
+    classes = _built("classes", [*sources, message], steps)
     return f"{classes}:{jars}"
+
+
+def _protoc():
+    """The compiler's own build, as the one in grpcio-tools has no Java generator."""
+    machine = platform.machine().replace("aarch64", "aarch_64")
+    folder = Path(classpath(f"com.google.protobuf:protoc:{PROTOBUF_VERSION}:exe:linux-{machine}")).parent
+    (program,) = folder.iterdir()
+    program.chmod(0o755)
+    return program
 
 
 @cache
@@ -112,7 +135,7 @@ CONTENDERS = {
             "streams",
             "Kafka Streams, tuned",
             partial(_kafka_streams, "TunedStreams"),
-            loads=("base", "traces", "small", "json", "2k", "20k"),
+            loads=tuple(name for name, load in LOADS.items() if load.target),
             needs_topics=("digests", "rollups", "alerts"),
         ),
         Contender(

@@ -10,8 +10,10 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from benchmarks.harness.foreign import SCHEMAS
 from benchmarks.harness.process import Process
 from benchmarks.throughput.contenders import Job
+from tests.support.registry import MockRegistry
 
 SAMPLE_CPU_S = 8
 IDLE_S = 10
@@ -45,10 +47,18 @@ class Mark(NamedTuple):
 
 def measure(cluster, contender, load, base_events):
     topic = load.prepare(cluster, base_events)
-    with cluster.new_prefix() as prefix, tempfile.TemporaryDirectory() as state_directory:
+    with (
+        cluster.new_prefix() as prefix,
+        tempfile.TemporaryDirectory() as state_directory,
+        MockRegistry() as registry,
+    ):
+        for schema in sorted(SCHEMAS.glob("*.avsc")):
+            registry.add(f"{topic}-value", schema.read_text())
         for name in contender.needs_topics:
             cluster.create_topic(f"{prefix}.{name}")
-        command = contender.command(Job(cluster.bootstrap, prefix, topic, state_directory, load))
+        command = contender.command(
+            Job(cluster.bootstrap, prefix, topic, state_directory, load, registry.url)
+        )
         with (
             cluster.progress(contender.group(prefix), topic) as committed,
             Process(f"{load.name}-{contender.name}", command) as process,
@@ -73,7 +83,7 @@ def measure(cluster, contender, load, base_events):
 
 def _finish(process, committed, cluster, prefix, load, base_events):
     records = load.records(base_events)
-    events = records * load.events_a_record
+    events = load.counted_events(base_events)
     start = _warm_mark(process, committed, load.warm_up_records(base_events), records)
     read = _mark(process, committed, records, interval_s=0.05)
     with cluster.output(f"{prefix}.rollups") as rollups:

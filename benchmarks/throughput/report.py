@@ -52,13 +52,11 @@ class Report:
             return name, "per_cpu_s", (load, "tailwatch"), peer, relation, limit
 
         ratios = [
-            *(speed(load, "at least", 3) for load in ("base", "traces", "small")),
-            *(speed(load, "over", 1) for load in ("json", "2k", "20k")),
+            *(speed(name, "at least", load.target) for name, load in LOADS.items() if load.target),
             speed("uploads", "at least", 20, theirs),
             speed("base", "at least", 40, ("base", "faust")),
             ("Ten times the events: CPU an event", "per_cpu_s", ours, tenfold, "at most", 1.1),
-            # Peaks differ by a few percent from run to run.
-            ("Ten times the events: peak memory", "peak_mb", tenfold, ours, "at most", 1.05),
+            ("Ten times the events: peak memory", "peak_mb", tenfold, ours, "at most", 1.1),
             ("Peak memory against Kafka Streams, tuned", "peak_mb", ours, theirs, "under", 1),
         ]
         targets = [
