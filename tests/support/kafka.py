@@ -31,14 +31,25 @@ class Broker:
     """One node that is both broker and controller. `listeners` maps further listeners' names to addresses."""
 
     def __init__(
-        self, directory, port=None, *, jvm=("-Xmx1g",), properties=(), listeners=(), cluster_id=None
+        self,
+        directory,
+        port=None,
+        *,
+        jvm=("-Xmx1g",),
+        properties=(),
+        listeners=(),
+        cluster_id=None,
+        plugins=None,
     ):
         self.directory = directory
         self.port = port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.process = None
         self._java = [require("java"), *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        self._java += ["-cp", classpath(*JARS)]
+        self._java += ["-cp", f"{classpath(*JARS)}:{directory / 'plugins'}"]
+        if plugins:  # a Java source file
+            compiler = [require("javac"), "-proc:none", "-cp", classpath(*JARS), "-d", directory / "plugins"]
+            subprocess.run([*compiler, plugins], check=True)
         listeners = {"PLAINTEXT": self.bootstrap, "CONTROLLER": f"127.0.0.1:{free_port()}", **dict(listeners)}
         properties = {
             "node.id": 1,

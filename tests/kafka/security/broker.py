@@ -1,5 +1,8 @@
 """One broker set up like a managed one: TLS, logins and ACLs. Its plain listener is the administrator's."""
 
+from contextlib import contextmanager
+from pathlib import Path
+
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
@@ -33,6 +36,8 @@ class SecureBroker(Broker):
                 "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL,MISNAMED:SSL"
             ),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "create.topic.policy.class.name": "ManagedService$TopicPolicy",
+            f"{sasl}.oauthbearer.sasl.server.callback.handler.class": "ManagedService$LoginLimit",
             "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self._keystore("broker", "127.0.0.1"),
@@ -55,7 +60,22 @@ class SecureBroker(Broker):
             ),
         }
         listeners = {name.upper(): address for name, address in self.addresses.items()}
-        super().__init__(directory, jvm=LIGHT_JVM, properties=properties, listeners=listeners)
+        self._login_limit = directory / "login-limit"
+        super().__init__(
+            directory,
+            jvm=(*LIGHT_JVM, f"-DloginLimit={self._login_limit}"),
+            properties=properties,
+            listeners=listeners,
+            plugins=Path(__file__).with_name("ManagedService.java"),
+        )
+
+    @contextmanager
+    def limiting_logins(self, refused_in_a_row):
+        self._login_limit.write_text(str(refused_in_a_row))
+        try:
+            yield
+        finally:
+            self._login_limit.unlink()
 
     def __enter__(self):
         super().__enter__()

@@ -23,11 +23,14 @@ def counted(broker, prefix):
 
 
 @pytest.mark.parametrize(("way", "reader"), [("OAUTHBEARER", "batch"), ("certificate", "confluent")])
-def test_the_documented_acls_are_enough(broker, login, prefix, topic, flags, tmp_path, way, reader):
+def test_the_documented_acls_are_enough_even_where_logins_are_limited(
+    broker, login, prefix, topic, flags, tmp_path, way, reader
+):
     broker.allow("tailwatch", documented_acls(prefix, topic))
     produce(broker.bootstrap, topic, [*(event() for _ in range(200)), b"junk"])
     env = variables(login(way))
-    with Worker(tmp_path, *flags, "--reader", reader, "--log-level", "debug", env=env) as worker:
+    worker = Worker(tmp_path, *flags, "--reader", reader, "--log-level", "debug", env=env)
+    with broker.limiting_logins(refused_in_a_row=1), worker:
         wait_for(lambda: counted(broker, prefix) == 200, "the digests")
         wait_for(lambda: read_output(broker.bootstrap, prefix, "alerts"), "the alert")
         assert len(read_output(broker.bootstrap, prefix, "dead-letters")) == 1

@@ -8,9 +8,9 @@ SECRET = "hook-secret-8c1f"
 issued = []
 
 
-def _token(lifetime_s):
+def _token(lifetime_s, name="tailwatch"):
     now = time.time()
-    parts = ({"alg": "none"}, {"sub": "tailwatch", "iat": now - 60, "exp": now + lifetime_s})
+    parts = ({"alg": "none"}, {"sub": name, "iat": now - 60, "exp": now + lifetime_s})
     encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts)
     issued.append(".".join(encoded) + ".")
     return issued[-1]
@@ -22,6 +22,10 @@ def valid():
 
 def short_lived():
     return _token(3), time.time() + 3
+
+
+def renamed_each_time():
+    return _token(600, f"session-{len(issued)}"), time.time() + 2
 
 
 def expired():

@@ -49,8 +49,8 @@ class Settings(Section):
     """Partitions of the topics that Tailwatch creates (4 when unset): the most agents that can work."""
     replication: int | None = Field(None, ge=1)
     """Replicas of the topics that Tailwatch creates. The broker's default when unset."""
-    session_timeout: PositiveDuration = Span(30_000)
-    """How long a silent worker keeps its partitions."""
+    session_timeout: PositiveDuration = Span(6_000)
+    """How long a silent worker keeps its partitions. Most brokers allow no less than 6s."""
     output_format: Literal["avro", "json"] = "avro"
     """The encoding of the output topics."""
 
@@ -114,6 +114,10 @@ class Settings(Section):
     def topics(self) -> Topics:
         prefix = self.prefix
         return Topics.named(prefix, (self.input_topic,), f"{prefix}.digests", f"{prefix}.rollups")
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ("ingest", "agent") if self.role == "all" else (self.role,)
 
     def group_id(self, member: str) -> str:
         """The consumer group of a role or another reader. A role's transactional ids start with it too."""

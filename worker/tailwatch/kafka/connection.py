@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from aiokafka.errors import SaslAuthenticationFailed
+from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed
 from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka import credentials
-from tailwatch.kafka.diagnosis import explain, is_refusal
+from tailwatch.kafka.diagnosis import explain, is_refusal, may_pass
 from tailwatch.model.errors import TailwatchError
 
 CONNECT_TIMEOUT_S = 10.0
@@ -20,6 +21,14 @@ CONNECT_TIMEOUT_S = 10.0
 _librdkafka_log = logging.getLogger("librdkafka")
 _librdkafka_log.addHandler(logging.NullHandler())
 _refusals: deque[str] = deque(maxlen=1)
+
+# For an aiokafka client's bootstrap, which tries each broker only once.
+through_login_limits = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, KafkaConnectionError) and not _refusals),
+    wait=wait_random_exponential(0.2, max=3),
+    stop=stop_after_delay(3 * CONNECT_TIMEOUT_S),
+    reraise=True,
+)
 
 
 def confluent_config(settings: Settings, own: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -120,5 +129,6 @@ def _note_confluent_refusal(error: KafkaError) -> None:
 
 def _note_aiokafka_refusal(record: logging.LogRecord) -> bool:
     """aiokafka reports a refused login only to its log."""
-    _refusals.extend(str(item) for item in record.args or () if isinstance(item, SaslAuthenticationFailed))
+    refusals = (str(item) for item in record.args or () if isinstance(item, SaslAuthenticationFailed))
+    _refusals.extend(refusal for refusal in refusals if not may_pass(refusal))
     return True

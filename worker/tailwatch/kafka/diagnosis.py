@@ -16,6 +16,12 @@ _REFUSALS = {
         "refused the client certificate; check kafka.cert_file and kafka.key_file"
     ),
 }
+# Worded as a refusal, though the next connection may succeed: Amazon MSK's limit on new logins, and a
+# session that was renewed under another name, as happens when an AWS role is assumed anew.
+_PASSING_REFUSALS = {
+    "Too many connects": "is limiting new logins; try again, with fewer workers starting at once",
+    "Cannot change principals": "saw the login's name change; with AWS roles, set AWS_ROLE_SESSION_NAME",
+}
 # These also come and go as a broker restarts or a session is renewed.
 _SYMPTOMS = {
     "not valid in current SASL state": "expects no SASL login; check kafka.security_protocol",
@@ -26,14 +32,18 @@ _SYMPTOMS = {
 
 
 def is_refusal(error: KafkaError) -> bool:
-    return any(re.search(pattern, error.str()) for pattern in _REFUSALS)
+    return not may_pass(error.str()) and any(re.search(pattern, error.str()) for pattern in _REFUSALS)
+
+
+def may_pass(refusal: str) -> bool:
+    return any(pattern in refusal for pattern in _PASSING_REFUSALS)
 
 
 def explain(errors: Iterable[KafkaError], settings: Settings) -> str:
     """One line on the most telling of the errors that a client met while connecting."""
     kafka = f"Kafka at {settings.bootstrap} ({settings.kafka.security_protocol})"
     texts = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-    for pattern, meaning in (_REFUSALS | _SYMPTOMS).items():
+    for pattern, meaning in (_PASSING_REFUSALS | _REFUSALS | _SYMPTOMS).items():
         for text in texts:
             if re.search(pattern, text):
                 return f"{kafka} {meaning} ({_gist(text)})"

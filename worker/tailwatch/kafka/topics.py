@@ -1,5 +1,6 @@
 """Create a job's topics, and notice ones that would lose or miscount data."""
 
+import logging
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
@@ -13,20 +14,24 @@ DEFAULT_PARTITIONS = 4
 _TIMEOUT_S = 20
 _ATTEMPT_S = 3
 _DAY_MS = 86_400_000
-# Every rebalance re-reads the changelog, so it is compacted eagerly.
-_COMPACTED = {
-    "cleanup.policy": "compact",
-    "segment.bytes": str(16 << 20),
-    "segment.ms": "60000",
-    "min.cleanable.dirty.ratio": "0.1",
-}
+_COMPACTED = {"cleanup.policy": "compact"}
+# Recovery reads the changelog, so it is compacted as eagerly as the broker allows. Managed services
+# refuse some of this: Confluent Cloud takes the second choice, and MSK Serverless the last.
+_COMPACTION_TUNINGS: tuple[dict[str, str], ...] = (
+    {"segment.bytes": str(16 << 20), "segment.ms": "60000", "min.cleanable.dirty.ratio": "0.1"},
+    {"segment.bytes": str(50 << 20)},
+    {},
+)
+_REFUSED_CONFIG = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Topic:
     name: str
     partitions: int
-    config: dict[str, str]
+    config: dict[str, str]  # what correctness needs, without any tuning
 
 
 def wanted_topics(settings: Settings, partitions: int) -> list[Topic]:
@@ -67,22 +72,22 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
     ensure_input_topics(admin, settings)
     counts = partition_counts(admin)
     wanted = wanted_topics(settings, agent_partitions(settings, counts))
-    _refuse_problems(admin, settings)
+    _refuse_problems(admin, settings, counts)
     if missing := [topic for topic in wanted if topic.name not in counts]:
         _create(admin, settings, missing)
-        _refuse_problems(admin, settings)  # another worker may have created them with other settings
         counts = partition_counts(admin)
+        _refuse_problems(admin, settings, counts)  # another worker may have made them with other settings
     return counts
 
 
-def _refuse_problems(admin: AdminClient, settings: Settings) -> None:
-    if problems := topic_problems(admin, settings):
+def _refuse_problems(admin: AdminClient, settings: Settings, counts: dict[str, int]) -> None:
+    if problems := topic_problems(admin, settings, counts):
         raise TailwatchError(problems[0])
 
 
-def topic_problems(admin: AdminClient, settings: Settings) -> list[str]:
+def topic_problems(admin: AdminClient, settings: Settings, counts: dict[str, int]) -> list[str]:
     """What is wrong with the topics that exist. Writes nothing."""
-    counts, names = partition_counts(admin), settings.topics
+    names = settings.topics
     partitions = agent_partitions(settings, counts)
     problems = [
         f"topic {name} has {counts[name]} partitions, but {partitions} are needed: the partials, changelog "
@@ -132,16 +137,44 @@ def _cleanup_policies(admin: AdminClient, topics: list[str]) -> dict[str, str]:
     return policies
 
 
+def request_topics(
+    admin: AdminClient, settings: Settings, topics: list[Topic], dry_run: bool = False
+) -> dict[str, KafkaError]:
+    """Ask for each topic with the best tuning that the broker takes. Gives the errors that remain."""
+    errors: dict[str, KafkaError] = {}
+    for choice, tuning in enumerate(_COMPACTION_TUNINGS):
+        requests = [
+            NewTopic(
+                topic.name,
+                topic.partitions,
+                settings.replication or -1,
+                config=topic.config | (tuning if topic.config == _COMPACTED else {}),
+            )
+            for topic in topics
+        ]
+        answers = admin.create_topics(requests, validate_only=dry_run, request_timeout=_TIMEOUT_S)
+        for name, answer in answers.items():
+            try:
+                answer.result()
+            except KafkaException as error:
+                errors[name] = error.args[0]
+            else:
+                if choice and not dry_run:
+                    log.warning(
+                        "%s will compact less often, so recovery is slower: %s", name, errors[name].str()
+                    )
+                errors.pop(name, None)
+        refused = {name for name, error in errors.items() if error.code() in _REFUSED_CONFIG}
+        if not (topics := [one for one in topics if one.name in refused and one.config == _COMPACTED]):
+            break
+    return {name: error for name, error in errors.items() if error.code() != KafkaError.TOPIC_ALREADY_EXISTS}
+
+
 def _create(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None:
     if not topics:
         return
-    requests = [NewTopic(t.name, t.partitions, settings.replication or -1, config=t.config) for t in topics]
-    for name, answer in admin.create_topics(requests, request_timeout=_TIMEOUT_S).items():
-        try:
-            answer.result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise TailwatchError(f"cannot create topic {name}: {error.args[0].str()}") from None
+    for name, error in request_topics(admin, settings, topics).items():
+        raise TailwatchError(f"cannot create topic {name}: {error.str()}")
 
     @retry(retry=retry_if_result(bool), wait=wait_fixed(0.1), stop=stop_after_delay(_TIMEOUT_S))
     def unseen() -> set[str]:

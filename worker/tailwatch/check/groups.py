@@ -1,0 +1,124 @@
+"""Whether this login may use the job's groups and transactional ids.
+
+Through aiokafka, which proves that client's login too. librdkafka's admin client can crash when a
+coordinator goes away during a request.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+
+from aiokafka import AIOKafkaClient, errors
+from aiokafka.client import CoordinationType
+from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
+from aiokafka.protocol.api import Request
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from tailwatch.check.finding import Finding
+from tailwatch.config.settings import Settings
+from tailwatch.core.windows.partial import layout_of, require_layout
+from tailwatch.kafka.connection import aiokafka_config, onlooker, through_login_limits
+from tailwatch.kafka.offset_metadata import OffsetMetadata
+from tailwatch.kafka.topics import agent_partitions
+from tailwatch.model.errors import TailwatchError
+
+_TIMEOUT_S = 10
+_UNREPORTED = -(1 << 31)  # in place of a group's authorized operations
+
+# A new cluster sets up its coordinators when it is first asked for one.
+_patiently = retry(
+    retry=retry_if_exception_type(
+        (
+            errors.GroupCoordinatorNotAvailableError,
+            errors.GroupLoadInProgressError,
+            errors.NotCoordinatorForGroupError,
+            errors.NodeNotReadyError,
+        )
+    ),
+    wait=wait_fixed(0.2),
+    stop=stop_after_delay(30),
+    reraise=True,
+)
+
+
+class _DescribeWithPermissions(DescribeGroupsRequest_v3):  # type: ignore[misc]
+    RESPONSE_TYPE = DescribeGroupsResponse_v3  # aiokafka reads it as version 2, which has no permissions
+
+
+class _DescribeGroup(Request[_DescribeWithPermissions]):  # type: ignore[misc]
+    API_KEY = DescribeGroupsRequest_v3.API_KEY
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def build(self, version: type[_DescribeWithPermissions]) -> _DescribeWithPermissions:
+        return version([self._name], True)
+
+
+def inspect_coordinators(settings: Settings, counts: dict[str, int]) -> Iterator[Finding]:
+    """`counts` has each topic's partitions."""
+    findings = asyncio.run(_ask_coordinators(settings))
+    yield from findings
+    ingest = f"group {settings.group_id('ingest')}"
+    if any(finding.subject == ingest and finding.status != "error" for finding in findings):
+        yield from _inspect_layout(settings, counts)
+
+
+async def _ask_coordinators(settings: Settings) -> list[Finding]:
+    client = AIOKafkaClient(**aiokafka_config(settings), request_timeout_ms=_TIMEOUT_S * 1000)
+    findings = []
+    try:
+        await through_login_limits(client.bootstrap)()
+        for name in map(settings.group_id, settings.roles):
+            findings += [await _inspect_group(client, name), await _inspect_transactional_ids(client, name)]
+    except errors.KafkaError as error:
+        findings.append(Finding("error", "kafka", f"librdkafka got through, but aiokafka did not: {error}"))
+    finally:
+        await client.close()
+    return findings
+
+
+@_patiently
+async def _inspect_group(client: AIOKafkaClient, name: str) -> Finding:
+    subject = f"group {name}"
+    try:
+        coordinator = await client.coordinator_lookup(CoordinationType.GROUP, name)
+        answer = await client.send(coordinator, _DescribeGroup(name))
+        error_code, *_, members, operations = answer.groups[0]
+        if error_code:
+            raise errors.for_code(error_code)()
+    except errors.GroupAuthorizationFailedError:
+        members, operations = [], 0
+    except (errors.IncompatibleBrokerVersion, NotImplementedError):
+        members, operations = [], _UNREPORTED
+    if operations == _UNREPORTED:
+        return Finding("warning", subject, "this broker does not report permissions")
+    if not operations >> AclOperation.READ.value & 1:
+        return Finding("error", subject, "this login may not read it")
+    return Finding("ok", subject, f"members: {len(members)}")
+
+
+@_patiently
+async def _inspect_transactional_ids(client: AIOKafkaClient, id_prefix: str) -> Finding:
+    """Only starting a transaction would prove Write. It implies Describe, which a look-up needs."""
+    subject = f"transactions {id_prefix}.*"
+    try:
+        await client.coordinator_lookup(CoordinationType.TRANSACTION, f"{id_prefix}.check")
+    except errors.TransactionalIdAuthorizationFailed:
+        return Finding("error", subject, "this login may not use these transactional ids")
+    return Finding("ok", subject, "visible to this login; Write cannot be checked without writing")
+
+
+def _inspect_layout(settings: Settings, counts: dict[str, int]) -> Iterator[Finding]:
+    """Whether the data that an earlier worker left can take these settings."""
+    inputs = [TopicPartition(name, n) for name in settings.topics.inputs for n in range(counts.get(name, 0))]
+    layout = layout_of(settings, agent_partitions(settings, counts))
+    with closing(onlooker(settings, settings.group_id("ingest"))) as group:
+        committed = group.committed(inputs, _TIMEOUT_S) if inputs else []
+    try:
+        for metadata in filter(None, map(OffsetMetadata.of, committed)):
+            require_layout(metadata.layout, layout)
+    except TailwatchError as error:
+        yield Finding("error", "state", str(error))
