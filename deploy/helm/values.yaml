@@ -66,5 +66,9 @@ keda:
   enabled: false
   minReplicas: 1
   maxReplicas: 4  # more than the input's partitions would sit idle
-  lagThreshold: 1000000
+  # The unread events that one pod may have. KEDA counts records, so this is divided by eventsPerRecord.
+  lagEvents: 1000000
+  eventsPerRecord: 0  # when 0: 500 for OTLP spans, else 1
+  lagThreshold: 0  # in records; unless it is 0, it stands in place of the two above
+  bootstrap: ""  # the brokers as KEDA's operator reaches them; settings.bootstrap in this namespace when empty
   triggerAuthentication: ""  # an existing one; needed unless Kafka is PLAINTEXT

@@ -78,6 +78,22 @@ def test_keda_owns_the_replicas_of_ingest_alone():
     assert scaler["triggers"][0]["metadata"]["lagThreshold"] == "1000000"
 
 
+@pytest.mark.parametrize(
+    ("values", "name", "wanted"),
+    [
+        ("settings.bootstrap=kafka:9092", "bootstrapServers", "kafka.sre.svc:9092"),
+        (r"settings.bootstrap=a:1\, b.net:2\,[::1]:3", "bootstrapServers", "a.sre.svc:1,b.net:2,[::1]:3"),
+        ("keda.bootstrap=proxy:9092", "bootstrapServers", "proxy:9092"),
+        ("settings.input.format=otlp", "lagThreshold", "2000"),
+        ("keda.eventsPerRecord=40", "lagThreshold", "25000"),
+        ("settings.input.format=otlp,keda.lagThreshold=7", "lagThreshold", "7"),
+    ],
+)
+def test_keda_gets_addresses_that_it_can_resolve_and_a_threshold_in_records(values, name, wanted):
+    scaler = render("--set", "keda.enabled=true", "--set", values)["ScaledObject", "prod-tailwatch"]["spec"]
+    assert scaler["triggers"][0]["metadata"][name] == wanted
+
+
 def test_the_rules_watch_this_release_alone(tmp_path):
     rules = render("--set", "prometheusRule.enabled=true")["PrometheusRule", "prod-tailwatch"]["spec"]
     assert all(

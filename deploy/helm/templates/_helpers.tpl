@@ -17,3 +17,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "tailwatch.roles" -}}
 {{- ternary (dict "workers" "agent" "ingest" "ingest") (dict "workers" "all") .Values.ingest.separate | toYaml -}}
 {{- end -}}
+
+{{/* The brokers as KEDA's operator must name them: it runs in another namespace, where a bare name is not found. */}}
+{{- define "tailwatch.qualifiedBootstrap" -}}
+{{- $addresses := list }}
+{{- range splitList "," (nospace .Values.settings.bootstrap) }}
+{{- $addresses = append $addresses (regexReplaceAll "^([^.:\\[]+)(:[0-9]+)?$" . (printf "${1}.%s.svc${2}" $.Release.Namespace)) }}
+{{- end }}
+{{- join "," $addresses }}
+{{- end -}}

@@ -5,6 +5,8 @@
 {{- if and (ne (dig "kafka" "security_protocol" "PLAINTEXT" $settings) "PLAINTEXT") (not .triggerAuthentication) }}
 {{- fail "Kafka needs a login, so set keda.triggerAuthentication" }}
 {{- end }}
+{{- $spans := has "otlp" (list (dig "input" "format" "" $settings) (dig "input" "preset" "" $settings)) }}
+{{- $eventsPerRecord := int .eventsPerRecord | default (ternary 500 1 $spans) }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -25,10 +27,10 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: {{ quote $settings.bootstrap }}
+        bootstrapServers: {{ .bootstrap | default (include "tailwatch.qualifiedBootstrap" $) | quote }}
         consumerGroup: {{ printf "%s.ingest" ($settings.prefix | default "tailwatch") | quote }}
         topic: {{ $settings.input_topic | default "latency-events" | quote }}
-        lagThreshold: {{ int .lagThreshold | quote }}
+        lagThreshold: {{ int .lagThreshold | default (max 1 (div (int .lagEvents) $eventsPerRecord)) | quote }}
         offsetResetPolicy: earliest
       {{- with .triggerAuthentication }}
       authenticationRef: {name: {{ quote . }}}
