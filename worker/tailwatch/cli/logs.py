@@ -10,9 +10,8 @@ from tailwatch.cli.terminal import printable
 from tailwatch.config.settings import Settings
 
 # These narrate every rebalance and reconnect. The worker says what matters in its own words.
-_KAFKA_CLIENTS = ("aiokafka", "librdkafka")
-_CHATTY = (*_KAFKA_CLIENTS, "faust", "mode", "asyncio", "httpx", "httpx2")
-_CLIENT_ERROR_EVERY_S = 30
+_CHATTY = ("aiokafka", "librdkafka", "faust", "mode", "asyncio", "httpx", "httpx2")
+_LIBRARY_ERROR_EVERY_S = 30
 
 
 class _TextFormatter(logging.Formatter):
@@ -23,21 +22,19 @@ class _TextFormatter(logging.Formatter):
 
 
 class _ChattyFilter(logging.Filter):
-    """Lets through a Kafka client's errors, now and then: in an outage they repeat many times a second."""
+    """Passes a library's critical lines, and its errors now and then: in an outage they repeat many times."""
 
-    _quiet_until_s = 0.0
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until_s = dict.fromkeys(_CHATTY, 0.0)
 
     def filter(self, record: logging.LogRecord) -> bool:
         library = record.name.partition(".")[0]
-        if library not in _CHATTY:
+        if library not in _CHATTY or record.levelno >= logging.CRITICAL:
             return True
-        if (
-            library not in _KAFKA_CLIENTS
-            or record.levelno < logging.ERROR
-            or record.created < self._quiet_until_s
-        ):
+        if record.levelno < logging.ERROR or record.created < self._quiet_until_s[library]:
             return False
-        self._quiet_until_s = record.created + _CLIENT_ERROR_EVERY_S
+        self._quiet_until_s[library] = record.created + _LIBRARY_ERROR_EVERY_S
         return True
 
 
