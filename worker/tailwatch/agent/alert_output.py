@@ -6,16 +6,19 @@ from tailwatch.core.slo.judge import Judge
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.transactions import Outgoing
 from tailwatch.model.alerts import AlertRecord
+from tailwatch.model.record_headers import alert_headers, status_headers
 
 
 def alert_output(job: Job, partition: int, alerts: Iterable[AlertRecord]) -> Iterator[Outgoing]:
     """To the agent's own partition, as the notifier of its owner reads that one."""
     topic = job.settings.topics.alerts
     for alert in alerts:
-        yield Outgoing(topic, partition, alert["service"].encode(), job.writer.encode("alert", topic, alert))
+        value = job.writer.encode("alert", topic, alert)
+        yield Outgoing(topic, partition, alert["service"].encode(), value, alert_headers(alert))
 
 
 def status_output(job: Job, judge: Judge) -> Iterator[Outgoing]:
     topic = job.settings.topics.status
     for status in judge.status_records():
-        yield job.keyed(topic, status["service"], job.writer.encode("status", topic, status))
+        outgoing = job.keyed(topic, status["service"], job.writer.encode("status", topic, status))
+        yield outgoing._replace(headers=status_headers(status))

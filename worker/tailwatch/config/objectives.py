@@ -2,16 +2,30 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from tailwatch.config.section import Section
-from tailwatch.config.units import Duration, LatencyMs, PositiveDuration, Span
+from tailwatch.config.units import Duration, LatencyMs, PositiveDuration, Span, parse_span
 
 # What names an alert in Alertmanager, beside its series' labels.
 RESERVED_LABELS = ("alertname", "objective", "service", "kind", "severity", "tailwatch")
 _PERCENTILE = r"[pP]\d+(\.\d+)?"
+_PERCENTAGE = r"\d+(\.\d+)? ?%"
+_DAY_MS = 86_400_000
+_MOST_DAYS = 400  # as long as roll-ups are kept
 
 
 def percentile_name(quantile: float) -> str:
@@ -30,40 +44,87 @@ def _parse_quantile(value: object) -> float:
     return quantile
 
 
+def _parse_availability(value: object) -> float:
+    text = str(value).strip()
+    try:
+        share = float(Decimal(text[:-1]) / 100 if re.fullmatch(_PERCENTAGE, text) else text)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError(f"{value!r} is not a share between 0 and 100%; write it as 99.9% or 0.999")
+    return share
+
+
+def _parse_period(value: object) -> Span | Literal["month"]:
+    if str(value).strip().lower() == "month":
+        return "month"
+    try:
+        days = parse_span(value).ms / _DAY_MS
+    except ValueError:
+        days = 0
+    if days % 1 or not 1 <= days <= _MOST_DAYS:
+        raise ValueError(f"{value!r} is neither `month` nor whole days from 1d to {_MOST_DAYS}d, such as 28d")
+    return Span(int(days) * _DAY_MS)
+
+
+def _check_time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write it as Europe/Paris or UTC") from None
+    return name
+
+
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
+    return [value] if isinstance(value, str | int | float | dict) else value
+
+
+def _share_or(pattern: str) -> WithJsonSchema:
+    share = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+    return WithJsonSchema({"anyOf": [share, {"type": "string", "pattern": f"^{pattern}$"}]})
 
 
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Quantile = Annotated[
-    float,
-    BeforeValidator(_parse_quantile),
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
-                {"type": "string", "pattern": f"^{_PERCENTILE}$"},
-            ]
-        }
-    ),
+Quantile = Annotated[float, BeforeValidator(_parse_quantile), _share_or(_PERCENTILE)]
+_Availability = Annotated[float, BeforeValidator(_parse_availability), _share_or(_PERCENTAGE)]
+_Period = Annotated[
+    Span | Literal["month"],
+    PlainValidator(_parse_period),
+    PlainSerializer(str),
+    WithJsonSchema({"type": "string", "pattern": r"^(month|\d+[dw])$"}),
 ]
+TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
 _ONE_OR_MORE = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]})
 Patterns = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_listed), _ONE_OR_MORE]
+_Exception = Annotated[dict[str, Patterns], Field(min_length=1)]
+_Exceptions = Annotated[
+    tuple[_Exception, ...], BeforeValidator(_listed, json_schema_input_type=_Exception | list[_Exception])
+]
 
 
 class Objective(Section):
     name: _Text | None = None
-    """Names its alerts and its stored counts. By default the quantile, such as p99.9."""
+    """Names its alerts and its stored counts. By default the quantile, such as p99.9, or `availability`."""
     service: Patterns = ("*",)
     """The services that it covers: one shell-style pattern, or a list."""
     match: dict[str, Patterns] = Field(default_factory=dict)
     """Patterns that labels from `group_by` must match. An absent label is the empty string."""
+    except_: _Exceptions = Field((), alias="except")
+    """What it leaves out, written like `match`; `service` is a key too. Or a list of such exceptions."""
     by: Annotated[tuple[str, ...], BeforeValidator(_listed), _ONE_OR_MORE] | None = None
     """The labels from `group_by` that are judged apart; all by default. `[]` pools each service."""
     quantile: Quantile = 0.999
     """Written as 0.999 or p99.9."""
-    threshold: LatencyMs
+    threshold: LatencyMs | None = None
     """The latency that the quantile must stay at or below."""
+    errors: Literal["bad", "ignored"] = "bad"
+    """Whether a failed request is bad however fast it was, or is left out of the counts."""
+    availability: _Availability | None = None
+    """In place of a threshold: the share of requests that must not fail, such as 99.9%."""
+    period: _Period = Span(30 * _DAY_MS)
+    """What the error budget is summed over: some days up to now, or `month` for the calendar month."""
+    time_zone: TimeZone = "UTC"
+    """Where the calendar month begins, such as Europe/Paris."""
     lookback: PositiveDuration | None = None
     """Overrides the top-level `lookback`."""
     min_samples: int | None = Field(None, ge=1, le=10**15)
@@ -76,8 +137,8 @@ class Objective(Section):
     """How long a recovery must last before it resolves."""
     no_data_after: PositiveDuration | None = None
     """Raise a no-data alert when a series has been silent for this long."""
-    burn_rates: bool = False
-    """Also alert when the 30-day error budget burns too fast."""
+    burn_rates: bool | Literal["only"] = False
+    """Also alert when the error budget burns too fast; with `only`, on nothing else but no data."""
     severity: _Text = "page"
     """The `severity` label of its alerts. A slow burn is always `ticket`."""
     labels: dict[str, _Text] = Field(default_factory=dict)
@@ -94,3 +155,14 @@ class Objective(Section):
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
                 raise ValueError(f"{name!r} is not a label name; use letters, digits and underscores")
         return labels
+
+    @model_validator(mode="after")
+    def _check_goal(self) -> Self:
+        if self.availability is None and self.threshold is None:
+            raise ValueError("give a `threshold`, such as 500ms, or an `availability`, such as 99.9%")
+        if self.availability is not None:
+            if self.threshold is not None or self.quantile not in (0.999, self.availability):
+                raise ValueError("`availability` takes no `threshold` or `quantile`; write two objectives")
+            if self.errors == "ignored":
+                raise ValueError("`availability` judges failures, so it cannot have `errors: ignored`")
+        return self

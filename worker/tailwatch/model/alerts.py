@@ -1,7 +1,11 @@
-"""Alerts and statuses, as dictionaries with the fields of their schemas in schemas/."""
+"""Alerts and statuses, as dictionaries with the fields of their schemas in schemas/.
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, cast, get_args
+Keys marked NotRequired are not in the schemas. They travel in a header: see record_headers.py.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NotRequired, TypedDict, cast, get_args
 
 from tailwatch.model.times import format_time, parse_time_ms
 
@@ -11,7 +15,8 @@ State = Literal["firing", "no_data", "pending", "at_risk", "too_few_samples", "o
 STATES: tuple[State, ...] = get_args(State)  # worst first
 
 Identity = tuple[str, str, str, tuple[tuple[str, str], ...]]
-_TIMES = ("at", "since", "span_start")
+NO_THRESHOLD = math.inf  # of an availability objective, to which no request is slow; null in JSON
+_TIMES = ("at", "since", "span_start", "fired_at")
 
 
 class Suspect(TypedDict):
@@ -32,7 +37,25 @@ class Evidence(TypedDict):
     sampled: list[Trace]
 
 
-class AlertRecord(TypedDict):
+class Figures(TypedDict):
+    """What was measured from `span_start` to `at`."""
+
+    at: int
+    span_start: int
+    value_ms: float | None
+    value_low_ms: float | None
+    value_high_ms: float | None
+    count: int
+    slow_count: int
+    slow_count_max: int
+    failed_count: NotRequired[int]  # absent when none failed; these are not in slow_count
+    burn_rate: float | None
+    budget_remaining: float | None
+    budget_remaining_min: NotRequired[float]  # only where the budget is not exact
+    evidence: Evidence | None
+
+
+class AlertRecord(Figures):
     id: str
     origin: str
     state: Literal["firing", "resolved"]
@@ -43,21 +66,12 @@ class AlertRecord(TypedDict):
     severity: str
     extra_labels: dict[str, str]
     runbook: str | None
-    at: int
     since: int
     reason: Reason | None
     quantile: float
     threshold_ms: float
-    value_ms: float | None
-    value_low_ms: float | None
-    value_high_ms: float | None
-    span_start: int
-    count: int
-    slow_count: int
-    slow_count_max: int
-    burn_rate: float | None
-    budget_remaining: float | None
-    evidence: Evidence | None
+    worst: NotRequired[Figures]  # on a resolved record, and on a firing alert that was brought up to date
+    fired_at: NotRequired[int]  # likewise brought up to date: the `at` of the record with the same id
 
 
 class VerdictRecord(TypedDict):
@@ -70,8 +84,11 @@ class VerdictRecord(TypedDict):
     last_seen: int
     count: int
     slow_count: int
+    failed_count: NotRequired[int]
     min_samples: int
-    budget_remaining: float | None
+    budget_remaining: float | None  # also None while the objective's history is being read
+    budget_remaining_min: NotRequired[float]
+    never_seen: NotRequired[bool]  # the objective names this service, which has sent nothing that it covers
 
 
 class StatusRecord(TypedDict):
@@ -79,6 +96,23 @@ class StatusRecord(TypedDict):
     at: int
     verdicts: list[VerdictRecord]
     omitted: int
+    alerts: NotRequired[list[AlertRecord]]  # those that are firing, up to date, and as many as fit
+    alerts_omitted: NotRequired[int]
+    series_counts: NotRequired[dict[str, int]]  # how many of the service's series each objective judges
+    maintenance: NotRequired[bool]
+
+
+def is_availability(record: AlertRecord | VerdictRecord) -> bool:
+    """Whether its objective judges failures alone. Its `quantile` is then the share that must succeed."""
+    return record["threshold_ms"] == NO_THRESHOLD
+
+
+def at_its_worst(record: AlertRecord) -> AlertRecord:
+    """The alert with the figures of its worst verdict in place of its own."""
+    if "worst" not in record:
+        return record
+    own = {name: value for name, value in record.items() if name not in (*Figures.__annotations__, "worst")}
+    return cast(AlertRecord, own | record["worst"])
 
 
 def alert_identity(record: AlertRecord) -> Identity:
@@ -88,11 +122,24 @@ def alert_identity(record: AlertRecord) -> Identity:
 
 def alert_json(record: AlertRecord) -> dict[str, Any]:
     """The form that `--json`, JSON topics and webhooks use."""
-    fields: Mapping[str, Any] = record
-    return {"type": "alert", **fields, **{name: format_time(fields[name]) for name in _TIMES}}
+    threshold_ms = None if is_availability(record) else record["threshold_ms"]
+    return {"type": "alert", **_with_times(record, format_time), "threshold_ms": threshold_ms}
 
 
 def alert_from_json(document: Mapping[str, Any]) -> AlertRecord:
     """Raises KeyError, TypeError or ValueError if the document is not an alert."""
-    fields = {name: document[name] for name in AlertRecord.__annotations__}
-    return cast(AlertRecord, fields | {name: parse_time_ms(fields[name]) for name in _TIMES})
+    fields = {
+        name: document[name]
+        for name in AlertRecord.__annotations__
+        if name in document or name in AlertRecord.__required_keys__
+    }
+    if fields["threshold_ms"] is None:
+        fields["threshold_ms"] = NO_THRESHOLD
+    return cast(AlertRecord, _with_times(fields, parse_time_ms))
+
+
+def _with_times(fields: Mapping[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    converted = {**fields, **{name: convert(fields[name]) for name in _TIMES if name in fields}}
+    if "worst" in fields:
+        converted["worst"] = _with_times(fields["worst"], convert)
+    return converted

@@ -50,8 +50,9 @@ def _decode_json(schema_name: SchemaName, value: bytes) -> dict[str, Any]:
     schema = load_schema(schema_name)
     try:
         record = orjson.loads(value)
+        extras = {}
         if schema_name == "alert":
-            record = alert_from_json(record)
+            record = extras = dict(alert_from_json(record))
         elif schema_name == "digest":
             record |= {name: parse_time_ms(record[name]) for name in ("start", "end")}
             record["digest"] = _from_base64(record["digest"])
@@ -65,7 +66,7 @@ def _decode_json(schema_name: SchemaName, value: bytes) -> dict[str, Any]:
         raise ValueError(f"the JSON {schema_name} record is malformed: {error}") from None
     if not validate(record, schema.parsed, raise_errors=False):
         raise ValueError(f"the JSON {schema_name} record has a field of the wrong type")
-    return record
+    return record | extras
 
 
 def _to_base64(data: bytes | None) -> str | None:

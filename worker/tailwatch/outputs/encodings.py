@@ -6,9 +6,10 @@ from typing import Any, cast
 import orjson
 
 from tailwatch.config.settings import Settings
-from tailwatch.model.alerts import AlertRecord, alert_json
+from tailwatch.model.alerts import AlertRecord, StatusRecord, alert_json
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.record_forms import SchemaName, dead_letter_json, decode_record, digest_json
+from tailwatch.model.record_headers import complete_alert, complete_status
 from tailwatch.outputs.avro_datums import encode_digest
 from tailwatch.runtime.registry import Registry
 
@@ -59,6 +60,13 @@ class OutputReader:
 
     def __init__(self, settings: Settings) -> None:
         self._registry = Registry(settings.registry) if settings.registry.url else None
+
+    def alert(self, value: bytes, headers: Mapping[str, bytes]) -> AlertRecord:
+        """With what its headers add. Raises as `decode` does."""
+        return complete_alert(self.decode("alert", value), headers)
+
+    def status(self, value: bytes, headers: Mapping[str, bytes]) -> StatusRecord:
+        return complete_status(self.decode("status", value), headers)
 
     def decode(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
         """Raises ValueError on a bad record, and RegistryUnavailable if the registry cannot be asked."""

@@ -1,7 +1,7 @@
 """An alert in words, for terminals and for pages."""
 
 from tailwatch.config.objectives import percentile_name
-from tailwatch.model.alerts import AlertRecord, Reason
+from tailwatch.model.alerts import NO_THRESHOLD, AlertRecord, Reason, at_its_worst, is_availability
 from tailwatch.model.series import series_name
 from tailwatch.model.times import format_time
 
@@ -13,53 +13,113 @@ _REASONS: dict[Reason, str] = {
 }
 
 
+def goal(quantile: float, threshold_ms: float) -> str:
+    """`p99.9 <= 500 ms`, or `99.9% availability`."""
+    if threshold_ms == NO_THRESHOLD:
+        return f"{percentile_name(quantile)[1:]}% availability"
+    return f"{percentile_name(quantile)} <= {_latency(threshold_ms)}"
+
+
 def subject(record: AlertRecord) -> str:
     return series_name(record["service"], record["labels"])
 
 
 def summary(record: AlertRecord) -> str:
     """What happened, in one line."""
-    percentile, threshold = percentile_name(record["quantile"]), _latency(record["threshold_ms"])
     if reason := record["reason"]:
         return f"{_REASONS.get(reason, reason)}, after {_duration(record['at'] - record['since'])}"
     if record["kind"] == "no_data":
         return f"no data since {format_time(record['since'])}"
+    aim = goal(record["quantile"], record["threshold_ms"])
     if record["kind"] != "quantile":
-        rate = f"{record['burn_rate']:,.1f}"
-        return f"spending the error budget of {percentile} <= {threshold} at {rate} times the rate that lasts"
-    if record["value_ms"] is None:
-        return f"{percentile} is above {threshold}"
-    return f"{percentile} is {_latency(record['value_ms'])}, above {threshold}"
+        return (
+            f"spending the error budget of {aim} at {record['burn_rate'] or 0:,.1f} times the rate that lasts"
+        )
+    total, slow, failed = max(record["count"], 1), record["slow_count"], record.get("failed_count", 0)
+    if is_availability(record) or failed > slow:
+        also_slow = f" and {_percent(slow / total)} were slow" if slow else ""
+        return f"{_percent(failed / total)} of requests failed{also_slow}, against a goal of {aim}"
+    percentile, threshold = percentile_name(record["quantile"]), _latency(record["threshold_ms"])
+    if (value_ms := record["value_ms"]) is not None and value_ms > record["threshold_ms"]:
+        also_failed = f", and {_percent(failed / total)} of requests failed" if failed else ""
+        return f"{percentile} is {_latency(value_ms)}, above {threshold}{also_failed}"
+    if failed:
+        return f"{_percent((slow + failed) / total)} of requests were slow or failed, against a goal of {aim}"
+    if record["count"] and slow <= total * (1 - record["quantile"]):
+        return f"{percentile} was above {threshold}, and is not yet known to have recovered"
+    return f"{percentile} is above {threshold}"
 
 
 def details(record: AlertRecord) -> dict[str, list[str]]:
     """Why, and where to look, as lines under headings."""
-    lines: dict[str, list[str]] = {}
-    if total := record["count"]:
-        slow, most = record["slow_count"], record["slow_count_max"]
-        counted = f"{slow:,}" if slow == most else f"{slow:,} to {most:,}"
-        lines["counts"] = [
-            f"{counted} of {total:,} requests in {_duration(record['at'] - record['span_start'])} were "
-            f"slow ({_percent(slow / total)}; the objective allows {_percent(1 - record['quantile'])})"
-        ]
-    if record["state"] != "firing":
-        return lines
-    if (low := record["value_low_ms"]) is not None:
-        high = record["value_high_ms"]
-        extent = f"at least {_latency(low)}" if high is None else f"from {_latency(low)} to {_latency(high)}"
-        known = f"exactly {_latency(low)}" if low == high else extent
-        lines["bounds"] = [f"the true {percentile_name(record['quantile'])} is {known}"]
-    if total and (left := record["budget_remaining"]) is not None:
-        lines["budget"] = [f"{_percent(left)} left" if left >= 0 else f"spent {1 - left:,.1f} times over"]
-    if evidence := record["evidence"]:
-        lines["suspects"] = [
+    lines = {"counts": _counts(record)}
+    worst = at_its_worst(record)
+    if worst["count"] and (worst["at"], worst["span_start"]) != (record["at"], record["span_start"]):
+        lines["worst"] = [f"{_peak(worst)} at {format_time(worst['at'])}", *_counts(worst)]
+    if record["state"] == "firing":
+        lines |= {"bounds": _bounds(record), "budget": _budget(record)} | _evidence(record)
+    return {heading: own for heading, own in lines.items() if own}
+
+
+def _counts(record: AlertRecord) -> list[str]:
+    if not (total := record["count"]):
+        return []
+    slow, most, failed = record["slow_count"], record["slow_count_max"], record.get("failed_count", 0)
+    of_all = f"of {total:,} requests in {_duration(record['at'] - record['span_start'])}"
+    if is_availability(record):
+        counted = f"{failed:,} {of_all} failed"
+    else:
+        counted = (
+            f"{slow:,} {of_all} were slow" if slow == most else f"{slow:,} to {most:,} {of_all} were slow"
+        )
+        counted += f" and {failed:,} failed" if failed else ""
+    shares = f"{_percent((slow + failed) / total)}; the objective allows {_percent(1 - record['quantile'])}"
+    return [f"{counted} ({shares})"]
+
+
+def _peak(worst: AlertRecord) -> str:
+    if worst["kind"] != "quantile":
+        return f"the burn rate reached {worst['burn_rate'] or 0:,.1f}"
+    failed = worst.get("failed_count", 0)
+    if worst["value_ms"] is None or failed > worst["slow_count"]:
+        return f"bad requests reached {_percent((worst['slow_count'] + failed) / worst['count'])}"
+    return f"{percentile_name(worst['quantile'])} reached {_latency(worst['value_ms'])}"
+
+
+def _bounds(record: AlertRecord) -> list[str]:
+    low, high = record["value_low_ms"], record["value_high_ms"]
+    if low is None:
+        return []
+    extent = f"at least {_latency(low)}" if high is None else f"from {_latency(low)} to {_latency(high)}"
+    known = f"exactly {_latency(low)}" if low == high else extent
+    of_which = " of the requests that did not fail" if record.get("failed_count") else ""
+    return [f"the true {percentile_name(record['quantile'])}{of_which} is {known}"]
+
+
+def _budget(record: AlertRecord) -> list[str]:
+    def words(left: float) -> str:
+        return f"{_percent(left)} left" if left >= 0 else f"spent {1 - left:,.1f} times over"
+
+    if not record["count"] or (most := record["budget_remaining"]) is None:
+        return []
+    least = record.get("budget_remaining_min", most)
+    return [words(most) if words(least) == words(most) else f"at best {words(most)}, at worst {words(least)}"]
+
+
+def _evidence(record: AlertRecord) -> dict[str, list[str]]:
+    if not (evidence := record["evidence"]):
+        return {}
+    bad = "failed" if is_availability(record) else "bad" if record.get("failed_count") else "slow"
+    lines = {
+        "suspects": [
             f"{one['label']}={one['value']}: "
-            f"{one['slow_share']:.0%} of slow, {_percent(one['all_share'], 2)} of all"
+            f"{one['slow_share']:.0%} of {bad}, {_percent(one['all_share'], 2)} of all"
             for one in evidence["suspects"]
         ]
-        for heading, traces in (("slowest", evidence["slowest"]), ("sampled", evidence["sampled"])):
-            lines[heading] = [f"trace {one['trace_id']} took {_latency(one['latency_ms'])}" for one in traces]
-    return {heading: own for heading, own in lines.items() if own}
+    }
+    for heading, traces in (("slowest", evidence["slowest"]), ("sampled", evidence["sampled"])):
+        lines[heading] = [f"trace {one['trace_id']} took {_latency(one['latency_ms'])}" for one in traces]
+    return lines
 
 
 def _latency(ms: float) -> str:
