@@ -19,16 +19,13 @@ from tailwatch.digest.columns import (
     new_heads,
     take,
 )
-from tailwatch.digest.shape import Cuts, Shape
+from tailwatch.digest.shape import BANDS, Band, Cuts, Shape
 from tailwatch.digest.sorting import Keys, sort_in_rows
 
 # A large merge goes a few rows at a time, so that its working arrays stay in the cache.
 BLOCK_CENTROIDS = 32_768
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
-# From p99.9 to p99.99, centroids also keep to a grid with this many more bits. No bound relies on that.
-FOCUS = (0.997, 0.99993)
-FOCUS_GRID_BITS = 4
 # Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
 OVERLAP_SLOPE = 0.7
 
@@ -114,7 +111,9 @@ def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, m
         gaps = _gaps(fine)
         fixed = np.concatenate([small.repeat(sizes), [True]])
         _mark_grid(fixed, fine, gaps, heads["grid_bits"])
-        _mark_focus(fixed, fine, gaps, large, heads["grid_bits"][large])
+        for band in BANDS:
+            if len(rows := large[heads["count"][large] >= band.least_count]):
+                _mark_band(fixed, fine, gaps, rows, heads["grid_bits"][rows], band)
         _mark_cuts(fixed, fine, large, cuts)
         edges = (fixed | _scale_edges(fine, gaps, large, shape)).nonzero()[0]
         fine = _join(fine, edges)
@@ -190,13 +189,14 @@ def _mark_grid(edges: Bools, fine: _Sorted, gaps: Keys, grid_bits: NDArray[np.ui
     edges[:-1] |= gaps[:-1] >= (cells[0] if cells.min() == cells.max() else cells.repeat(spans(fine.offsets)))
 
 
-def _mark_focus(edges: Bools, fine: _Sorted, gaps: Keys, rows: Ints, grid_bits: NDArray[np.uint8]) -> None:
-    """The scale narrows centroids in rank, which leaves them wide where values thin out before a cliff."""
+def _mark_band(
+    edges: Bools, fine: _Sorted, gaps: Keys, rows: Ints, grid_bits: NDArray[np.uint8], band: Band
+) -> None:
     row_ranks = fine.ranks[fine.offsets]
-    focus = row_ranks[rows] + np.multiply.outer(FOCUS, spans(row_ranks)[rows]).astype(np.int64)
-    starts, ends = fine.ranks.searchsorted(focus, "right")
+    within = np.multiply.outer((band.low, band.high), spans(row_ranks)[rows]).astype(np.int64)
+    starts, ends = fine.ranks.searchsorted(row_ranks[rows] + within, "right")
     at = ranges(starts, ends - starts)
-    edges[at] |= gaps[at] >= _cell_width(grid_bits + FOCUS_GRID_BITS).repeat(ends - starts)
+    edges[at[gaps[at] >= _cell_width(grid_bits + band.extra_grid_bits).repeat(ends - starts)]] = True
 
 
 def _cell_width(grid_bits: NDArray[np.uint8]) -> Keys:

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints, offsets_of
 from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys
-from tailwatch.digest.shape import rank
+from tailwatch.digest.shape import P9999_BAND, rank
 
 # A centroid is taken to reach at most this many times further on one side of its mean than on the other.
 # Anything more lopsided is a cliff, and interpolating across it would invent values.
 MAX_SKEW = 2
+# The neighbours of a centroid this light say little about how far apart its own values lie.
+LIGHT_WEIGHT = 8
 
 
 def quantiles(columns: Columns, qs: Sequence[float]) -> Floats:
@@ -31,6 +33,7 @@ def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
     if not columns.mixed[at].any():
         return _exact_at_ends(columns, rows, ranks, mean)
     low, high = _reach(columns, rows, at, offsets)
+    low, high = _narrow_in_band(columns, rows, at, before[at] - before[offsets[rows]], low, high)
     side = (2 * (positions - before[at]) - 1) / columns.weights[at] - 1  # From -1 to 1 across the centroid.
     estimates = np.minimum(np.maximum(mean + side * np.where(side < 0, mean - low, high - mean), low), high)
     return _exact_at_ends(columns, rows, ranks, estimates)
@@ -93,6 +96,20 @@ def _reach(columns: Columns, rows: Ints, at: Ints, offsets: Ints) -> tuple[Float
         return np.maximum(low, mean - limit), np.minimum(high, mean + limit)
 
 
+def _narrow_in_band(
+    columns: Columns, rows: Ints, at: Ints, weight_before: Ints, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """Around p99.99, a few values share a centroid only if they share a cell of the band's fine grid."""
+    band, heads = P9999_BAND, columns.heads
+    counts = heads["count"][rows]
+    inside = (band.low * counts < weight_before) & (weight_before < band.high * counts)
+    inside &= (counts >= band.least_count) & (columns.weights[at] <= LIGHT_WEIGHT) & heads["guaranteed"][rows]
+    if not inside.any():
+        return low, high
+    bottom, top = _grid_edges(columns.means[at], heads["grid_bits"][rows] + band.extra_grid_bits)
+    return np.where(inside, np.maximum(low, bottom), low), np.where(inside, np.minimum(high, top), high)
+
+
 def _border(columns: Columns, left: Ints, right: Ints) -> Floats:
     """Interpolate the value where two centroids meet. A pure one has its value right up to the border."""
     left_width, right_width = (np.where(columns.mixed[at], columns.weights[at], 1) for at in (left, right))
@@ -101,13 +118,15 @@ def _border(columns: Columns, left: Ints, right: Ints) -> Floats:
     return border
 
 
+def _grid_edges(values: Floats, grid_bits: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+    cells, shifts = grid_cells(values, grid_bits), MANTISSA_BITS - grid_bits
+    return np.maximum((cells << shifts) + 1, 0).view(np.float64), ((cells + 1) << shifts).view(np.float64)
+
+
 def _cell_edges(columns: Columns, rows: Ints, values: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest value that a row can hold in the same cell as each of these."""
     heads = columns.heads
-    grid_bits = heads["grid_bits"][rows]
-    cells, shifts = grid_cells(values, grid_bits), MANTISSA_BITS - grid_bits
-    bottom = np.maximum((cells << shifts) + 1, 0).view(np.float64)
-    top = ((cells + 1) << shifts).view(np.float64)
+    bottom, top = _grid_edges(values, heads["grid_bits"][rows])
     if any(columns.cuts):
         cuts = cut_keys(heads, columns.cuts)
         at = cuts.searchsorted(row_keys(rows, values))

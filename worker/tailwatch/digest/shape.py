@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -19,6 +19,23 @@ MAX_COMPRESSION = 1000
 MAX_GRID_BITS = 10
 MAX_CUTS = 1000
 _TAIL_FLOOR = 1e-6  # The tail scale stops narrowing here, which bounds its size.
+
+
+class Band(NamedTuple):
+    """Quantiles between which centroids also keep to a finer grid. No bound relies on that."""
+
+    low: float
+    high: float
+    extra_grid_bits: int
+    least_count: int  # A digest of fewer values does without it.
+
+
+# The scale narrows centroids in rank, which leaves them wide where values are sparse: between two modes,
+# before a cliff, in a heavy tail. Each band is wide enough for its quantile to drift as digests merge.
+MEDIAN_BAND = Band(0.4, 0.6, 2, least_count=2000)
+P999_BAND = Band(0.997, 0.99993, 4, least_count=10_000)
+P9999_BAND = Band(0.99985, 0.99995, 6, least_count=100_000)
+BANDS = (MEDIAN_BAND, P999_BAND, P9999_BAND)
 
 
 @dataclass(frozen=True)
