@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.digest import Digests, Shape, rank
-from tailwatch.digest.compress import BLOCK_CENTROIDS
+from tailwatch.digest.compress import CHUNK_CENTROIDS
 from tailwatch.digest.shape import SCALES, as_cuts
 from tailwatch.digest.sorting import sort_in_rows
 
@@ -143,13 +143,13 @@ def test_ranks_have_no_floating_point_slips():
         assert rank(q, counts).tolist() == [rank(q, count) for count in counts.tolist()]
 
 
-def test_a_merge_too_large_for_one_block_gives_each_row_its_own_parts():
+def test_a_merge_too_large_for_one_chunk_gives_each_row_its_own_parts():
     random = np.random.default_rng(1)
     parts = Digests.from_values(
         random.lognormal(3, 1, 120_000), np.arange(120_000) % 1200, 1200, Shape(), [()] * 1200
     )
     targets = random.permutation(np.arange(1200) % 40)
-    assert len(parts.means) > 3 * BLOCK_CENTROIDS
+    assert len(parts.means) > 2 * CHUNK_CENTROIDS
     one_by_one = [Digests.merge([parts.take(targets == row)], [[0] * 30], 1, Shape()) for row in range(40)]
     assert (
         Digests.merge([parts], [targets], 40, Shape()).to_bytes()

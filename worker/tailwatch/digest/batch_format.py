@@ -1,14 +1,15 @@
 """Many digests as one string of bytes, for the worker's own topics: the columns as they lie in memory."""
 
 import struct
-from itertools import chain, pairwise
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tailwatch.digest.arrays import Floats, Ints, offsets_of
-from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest
+from tailwatch.digest.columns import HEAD, VERSION, Columns, InvalidDigest, cut_values
 from tailwatch.digest.shape import Cuts
 
 PREFIX = struct.Struct("<BBxxI")  # version, bytes a weight, rows
@@ -21,15 +22,13 @@ def row_nbytes(columns: Columns) -> Ints:
 
 
 def encode(columns: Columns) -> bytes:
-    tagged = columns.weights << 1 | columns.mixed
-    width = np.min_scalar_type(tagged.max(initial=0)).itemsize
-    arrays = (
-        columns.heads,
-        np.fromiter(chain.from_iterable(columns.cuts), "<f8"),
-        np.asarray(columns.means, "<f8"),
-        tagged.astype(f"<u{width}"),
-    )
-    return b"".join([PREFIX.pack(VERSION, width, len(columns)), *(array.tobytes() for array in arrays)])
+    width = np.min_scalar_type(2 * int(columns.weights.max(initial=0)) + 1).itemsize
+    tagged = columns.weights.astype(f"<u{width}")
+    tagged += tagged
+    tagged |= columns.mixed
+    arrays = (columns.heads, np.asarray(cut_values(columns), "<f8"), np.asarray(columns.means, "<f8"), tagged)
+    sections = (np.ascontiguousarray(array).view(np.uint8).data for array in arrays)
+    return b"".join([PREFIX.pack(VERSION, width, len(columns)), *sections])
 
 
 def decode(data: bytes | memoryview) -> Columns:
@@ -62,6 +61,12 @@ def _split_cuts(values: Floats, counts: NDArray[Any]) -> list[Cuts]:
     if len(counts) and (counts == counts[0]).all():
         table = values.reshape(len(counts), counts[0])
         if (table == table[0]).all():
-            return [tuple(table[0].tolist())] * len(counts)
+            return [_one_object(tuple(table[0].tolist()))] * len(counts)
     listed = tuple(values.tolist())
     return [listed[start:end] for start, end in pairwise(offsets_of(counts).tolist())]
+
+
+@lru_cache(maxsize=256)
+def _one_object(cuts: Cuts) -> Cuts:
+    """Batches with equal cuts get the same tuple, which compares at once."""
+    return cuts

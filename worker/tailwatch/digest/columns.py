@@ -67,12 +67,22 @@ class Columns:
         """Each row's first centroid, and then the number of them all."""
         return offsets_of(self.sizes)
 
+    @cached_property
+    def shared_cuts(self) -> Cuts | None:
+        return shared_cuts(self.cuts)
+
+
+def shared_cuts(cuts: Sequence[Cuts]) -> Cuts | None:
+    """The cuts of every row, if all have the same. They mostly do, which saves a step for each row."""
+    return cuts[0] if cuts and cuts.count(cuts[0]) == len(cuts) else None
+
 
 def new_heads(shape: Shape, cuts: Sequence[Cuts]) -> Heads:
     """Heads of empty digests, one for each set of cuts."""
     head = (VERSION, SCALES.index(shape.scale), shape.grid_bits, True, shape.compression, 0, 0, 0, 0, 0, 0)
-    heads = np.array([head], HEAD).repeat(len(cuts))
-    heads["cut_count"] = np.fromiter(map(len, cuts), np.uint32, len(cuts))
+    heads = np.frombuffer(bytearray(np.array([head], HEAD).tobytes()) * len(cuts), HEAD)
+    shared = shared_cuts(cuts)
+    heads["cut_count"] = np.fromiter(map(len, cuts), np.uint32, len(cuts)) if shared is None else len(shared)
     return heads
 
 
@@ -83,10 +93,13 @@ def shape_of(head: np.void) -> Shape:
 def concatenate(parts: Sequence[Columns]) -> Columns:
     if len(parts) == 1:
         return parts[0]
+    cuts: list[Cuts] = []
+    for part in parts:
+        cuts += part.cuts
     return Columns(
         # np.concatenate spends microseconds an array on matching up the fields.
         np.frombuffer(b"".join([part.heads.tobytes() for part in parts]), HEAD),
-        list(chain.from_iterable(part.cuts for part in parts)),
+        cuts,
         np.concatenate([part.means for part in parts] or [np.empty(0)]),
         np.concatenate([part.weights for part in parts] or [np.empty(0, np.int64)]),
         np.concatenate([part.mixed for part in parts] or [np.empty(0, bool)]),
@@ -95,10 +108,18 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 def take(columns: Columns, rows: Ints) -> Columns:
     picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
-    cuts = list(map(columns.cuts.__getitem__, rows.tolist()))
+    shared = columns.shared_cuts
+    cuts = list(map(columns.cuts.__getitem__, rows.tolist())) if shared is None else [shared] * len(rows)
     return Columns(
         columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
     )
+
+
+def cut_values(columns: Columns) -> Floats:
+    """The rows' cuts, end to end."""
+    if columns.shared_cuts is None:
+        return np.fromiter(chain.from_iterable(columns.cuts), np.float64)
+    return np.tile(np.array(columns.shared_cuts, np.float64), len(columns))
 
 
 def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:
@@ -108,9 +129,8 @@ def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:
     return keys
 
 
-def cut_keys(heads: Heads, cuts: Sequence[Cuts]) -> NDArray[np.complex128]:
-    rows = np.arange(len(heads)).repeat(heads["cut_count"])
-    return row_keys(rows, np.fromiter(chain.from_iterable(cuts), np.float64, len(rows)))
+def cut_keys(columns: Columns) -> NDArray[np.complex128]:
+    return row_keys(np.arange(len(columns)).repeat(columns.heads["cut_count"]), cut_values(columns))
 
 
 def grid_cells(values: Floats, grid_bits: int | NDArray[Any]) -> Ints:

@@ -15,20 +15,23 @@ from tailwatch.digest.columns import (
     MAX_CENTROIDS,
     Columns,
     Heads,
-    concatenate,
     new_heads,
-    take,
+    shared_cuts,
 )
 from tailwatch.digest.shape import BANDS, Band, Cuts, Shape
-from tailwatch.digest.sorting import Keys, sort_in_rows
+from tailwatch.digest.sorting import Keys, sort_in_rows, sort_values_in_rows
 
 # A large merge goes a few rows at a time, so that its working arrays stay in the cache.
-BLOCK_CENTROIDS = 32_768
+CHUNK_CENTROIDS = 49_152
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
+# For a digest that is about to be merged, it costs more than it saves below this many.
+INTERIM_UNCOMPRESSED_SIZE = 14
 # Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
 OVERLAP_SLOPE = 0.7
 
+# Comparing this many values with a cut takes as long as searching one row for it.
+_VALUES_PER_SEARCH = 3000
 _BETWEEN_ROWS = np.iinfo(np.uint64).max
 
 
@@ -45,90 +48,139 @@ class _Sorted(NamedTuple):
         return bool(self.ranks[-1] == len(self.means))
 
 
-def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Columns:
+def from_values(
+    values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts], interim: bool = False
+) -> Columns:
     heads = new_heads(shape, cuts)
-    if len(heads) == 1 and len(values):
-        heads["count"] = len(values)
-        values = np.abs(values)  # -0.0 has no cell.
-        values.sort()
-    else:
-        heads["count"] = _row_sizes(rows, len(heads))
-        _, keys = sort_in_rows(np.left_shift(values.view(np.uint64), 1), rows, len(heads))
-        values = np.right_shift(keys, 1, out=keys).view(np.float64)
-    offsets = offsets_of(heads["count"])
-    heads["sum"] = _sums(values, offsets[:-1])
+    sizes = np.array([len(values)]) if len(heads) == 1 and len(values) else _row_sizes(rows, len(heads))
+    values, offsets = sort_values_in_rows(values, rows, sizes), offsets_of(sizes)
+    heads["count"], heads["sum"] = sizes, _sums(values, offsets[:-1])
     heads["min"], heads["max"] = values[offsets[:-1]], values[offsets[1:] - 1]
 
     runs = _runs(values, offsets)
-    distinct = values if len(runs) > len(values) else values[runs[:-1]]
-    fine = _Sorted(distinct, np.zeros(len(distinct), bool), runs, runs.searchsorted(offsets))
-    return _compress(heads, cuts, fine, shape, merging=False)
+    if len(runs) <= len(values):
+        values, offsets = values[runs[:-1]], runs.searchsorted(offsets)
+    fine = _Sorted(values, np.zeros(len(values), bool), runs, offsets)
+    size = INTERIM_UNCOMPRESSED_SIZE if interim else UNCOMPRESSED_SIZE
+    return _columns(heads, cuts, [_compress(heads, cuts, fine, shape, size, merging=False)])
 
 
 def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
     """Merge row i of the source into row targets[i]. Any order of the source's rows gives the same bytes."""
-    if len(source.means) <= BLOCK_CENTROIDS or row_count == 1:
-        return _merge_block(source, targets, row_count, shape)
-    part_offsets, by_target = offsets_of(_row_sizes(targets, row_count)), targets.argsort()
-    blocks = offsets_of(source.sizes[by_target])[part_offsets[:-1]] // BLOCK_CENTROIDS
-    merged = []
-    for first, end in pairwise(_runs(blocks, np.array([0, row_count])).tolist()):
-        parts = by_target[part_offsets[first] : part_offsets[end]]
-        merged.append(_merge_block(take(source, parts), targets[parts] - first, end - first, shape))
-    return concatenate(merged)
+    part_offsets = offsets_of(_row_sizes(targets, row_count))
+    # Floating-point addition depends on the order, so each row's parts go in the order of their sums.
+    sums = np.ascontiguousarray(source.heads["sum"]).view(np.uint64)
+    parts = sort_in_rows(sums, targets, row_count)[0] if row_count > 1 else sums.argsort()
+    cuts = _common_cuts(source, targets, row_count)
+    heads = _merged_heads(source.heads.take(parts), part_offsets[:-1], shape, cuts)
+
+    starts, sizes = source.offsets[parts], source.sizes[parts]
+    offsets = offsets_of(sizes)[part_offsets]
+    if len(source.means) <= CHUNK_CENTROIDS:
+        chunk_edges = [0, row_count]
+    else:
+        chunk_edges = _runs(offsets[:-1] // CHUNK_CENTROIDS, np.array([0, row_count])).tolist()
+    chunks = []
+    for first, end in pairwise(chunk_edges):
+        own = slice(part_offsets[first], part_offsets[end])
+        fine = _interleave(source, ranges(starts[own], sizes[own]), offsets[first : end + 1] - offsets[first])
+        chunks.append(_compress(heads[first:end], cuts[first:end], fine, shape, UNCOMPRESSED_SIZE, True))
+    return _columns(heads, cuts, chunks)
 
 
-def _merge_block(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
-    firsts = offsets_of(_row_sizes(targets, row_count))[:-1]
-    cuts = _common_cuts(source.cuts, targets, row_count)
+def _merged_heads(parts: Heads, firsts: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Heads:
     heads = new_heads(shape, cuts)
-    # Floating-point addition depends on the order, so the sums are sorted too.
-    parts = source.heads.take(np.lexsort((source.heads["sum"], targets)))
     heads["count"] = np.add.reduceat(parts["count"], firsts)
     heads["sum"] = _sums(parts["sum"], firsts)
     heads["min"] = np.minimum.reduceat(parts["min"], firsts)
     heads["max"] = np.maximum.reduceat(parts["max"], firsts)
-    heads["guaranteed"] = np.logical_and.reduceat(parts["guaranteed"], firsts)
-    # Grids nest, so the coarsest one holds for every part.
-    heads["grid_bits"] = np.minimum(np.minimum.reduceat(parts["grid_bits"], firsts), shape.grid_bits)
-    offsets = offsets_of(np.add.reduceat(parts["centroid_count"], firsts, dtype=np.int64))
+    if not parts["guaranteed"].all():
+        heads["guaranteed"] = np.logical_and.reduceat(parts["guaranteed"], firsts)
+    if (parts["grid_bits"] < shape.grid_bits).any():
+        # Grids nest, so the coarsest one holds for every part.
+        heads["grid_bits"] = np.minimum(np.minimum.reduceat(parts["grid_bits"], firsts), shape.grid_bits)
+    return heads
 
+
+def _interleave(source: Columns, picks: Ints, offsets: Ints) -> _Sorted:
+    """Put these centroids, which `offsets` divides into rows, in order, with equal ones added up."""
     # Dropping the sign leaves a bit to tell a mixed centroid from a pure one of the same mean.
-    keys: Keys = np.left_shift(source.means.view(np.uint64), 1)
-    keys |= source.mixed
-    order, keys = sort_in_rows(keys, targets.repeat(source.sizes), row_count)
+    keys: Keys = source.means.take(picks, mode="clip").view(np.uint64)
+    keys <<= 1
+    keys |= source.mixed.take(picks, mode="clip")
+    row_count = len(offsets) - 1
+    order, keys = sort_in_rows(keys, np.arange(row_count).repeat(spans(offsets)), row_count)
+    ranks = offsets_of(source.weights.take(picks, mode="clip").take(order, mode="clip"))
     runs = _runs(keys, offsets)
-    keys, ranks = keys[runs[:-1]], offsets_of(source.weights[order])[runs]
-    fine = _Sorted((keys >> 1).view(np.float64), (keys & 1).astype(bool), ranks, runs.searchsorted(offsets))
-    return _compress(heads, cuts, fine, shape, merging=True)
+    if len(runs) <= len(keys):
+        keys, ranks, offsets = keys[runs[:-1]], ranks[runs], runs.searchsorted(offsets)
+    mixed = (keys.astype(np.uint8) & 1).view(bool)
+    keys >>= 1
+    return _Sorted(keys.view(np.float64), mixed, ranks, offsets)
 
 
-def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, merging: bool) -> Columns:
+def _columns(heads: Heads, cuts: Sequence[Cuts], chunks: Sequence[_Sorted]) -> Columns:
+    fields = [(spans(chunk.offsets), chunk.means, spans(chunk.ranks), chunk.mixed) for chunk in chunks]
+    sizes, means, weights, mixed = map(np.concatenate, zip(*fields, strict=True)) if fields[1:] else fields[0]
+    heads["centroid_count"] = sizes
+    return Columns(heads, cuts, means, weights, mixed)
+
+
+def _compress(
+    heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, uncompressed_size: int, merging: bool
+) -> _Sorted:
+    """Join centroids. Coarsens the grid in `heads` of a row that would have too many."""
     sizes = spans(fine.offsets)
-    small = sizes <= UNCOMPRESSED_SIZE * shape.compression
-    if not small.all():
-        large = (~small).nonzero()[0]
-        gaps = _gaps(fine)
-        fixed = np.concatenate([small.repeat(sizes), [True]])
-        _mark_grid(fixed, fine, gaps, heads["grid_bits"])
-        for band in BANDS:
-            if len(rows := large[heads["count"][large] >= band.least_count]):
-                _mark_band(fixed, fine, gaps, rows, heads["grid_bits"][rows], band)
-        _mark_cuts(fixed, fine, large, cuts)
-        edges = (fixed | _scale_edges(fine, gaps, large, shape)).nonzero()[0]
-        fine = _join(fine, edges)
-        if merging and (needless := _overlaps(fine) & ~fixed[edges]).any():
-            fine = _join(fine, (~needless).nonzero()[0])
-        sizes = spans(fine.offsets)
+    small = sizes <= min(uncompressed_size * shape.compression, MAX_CENTROIDS)
+    if small.all():
+        return fine
+    large = (~small).nonzero()[0]
+    if 2 * sizes[large].sum() < len(fine.means):  # The steps below would mostly pass over small rows.
+        own_heads, own_cuts = heads.take(large), [cuts[row] for row in large.tolist()]
+        compressed = _compress(own_heads, own_cuts, _rows(fine, large), shape, uncompressed_size, merging)
+        heads["grid_bits"][large] = own_heads["grid_bits"]
+        return _with_rows(fine, large, compressed)
+    gaps = _gaps(fine)
+    fixed = np.concatenate([small.repeat(sizes), [True]])
+    _mark_grid(fixed, fine, gaps, heads["grid_bits"])
+    _mark_cuts(fixed, fine, large, cuts)
+    counts = heads["count"][large]
+    for band in BANDS:
+        if len(rows := large[counts >= band.least_count]):
+            _mark_band(fixed, fine, gaps, rows, heads["grid_bits"], band)
+    edges = (fixed | _scale_edges(fine, gaps, large, shape)).nonzero()[0]
+    fine = _join(fine, edges)
+    if merging and (needless := _overlaps(fine) & ~fixed[edges]).any():
+        fine = _join(fine, (~needless).nonzero()[0])
 
-    oversized = sizes > MAX_CENTROIDS
+    oversized = spans(fine.offsets) > MAX_CENTROIDS
     if not oversized.any():
-        heads["centroid_count"] = sizes
-        return Columns(heads, cuts, fine.means, spans(fine.ranks), fine.mixed)
+        return fine
     if (coarsened := oversized & (heads["grid_bits"] > 0)).any():
         heads["grid_bits"][coarsened] -= 1
-        return _compress(heads, cuts, fine, shape, merging)
-    return _compress(heads, cuts, fine, replace(shape, compression=shape.compression / 2), merging)
+    else:
+        shape = replace(shape, compression=shape.compression / 2)
+    return _compress(heads, cuts, fine, shape, uncompressed_size, merging)
+
+
+def _rows(fine: _Sorted, rows: Ints) -> _Sorted:
+    sizes = spans(fine.offsets)[rows]
+    picks = ranges(fine.offsets[rows], sizes)
+    ranks = offsets_of(fine.ranks[1:][picks] - fine.ranks[picks])
+    return _Sorted(fine.means[picks], fine.mixed[picks], ranks, offsets_of(sizes))
+
+
+def _with_rows(fine: _Sorted, rows: Ints, shorter: _Sorted) -> _Sorted:
+    """Put shorter rows in the place of these. Overwrites `fine`."""
+    sizes, starts, own_sizes = spans(fine.offsets), fine.offsets[rows], spans(shorter.offsets)
+    shifts = fine.ranks[starts] - shorter.ranks[shorter.offsets[:-1]]
+    places = ranges(starts, own_sizes)
+    fine.means[places], fine.mixed[places] = shorter.means, shorter.mixed
+    fine.ranks[places] = shorter.ranks[:-1] + shifts.repeat(own_sizes)
+    kept = np.ones(len(fine.ranks), bool)
+    kept[ranges(starts + own_sizes, sizes[rows] - own_sizes)] = False
+    sizes[rows] = own_sizes
+    return _Sorted(fine.means[kept[:-1]], fine.mixed[kept[:-1]], fine.ranks[kept], offsets_of(sizes))
 
 
 def _gaps(fine: _Sorted) -> Keys:
@@ -196,7 +248,7 @@ def _mark_band(
     within = np.multiply.outer((band.low, band.high), spans(row_ranks)[rows]).astype(np.int64)
     starts, ends = fine.ranks.searchsorted(row_ranks[rows] + within, "right")
     at = ranges(starts, ends - starts)
-    edges[at[gaps[at] >= _cell_width(grid_bits + band.extra_grid_bits).repeat(ends - starts)]] = True
+    edges[at[gaps[at] >= _cell_width(grid_bits[rows] + band.extra_grid_bits).repeat(ends - starts)]] = True
 
 
 def _cell_width(grid_bits: NDArray[np.uint8]) -> Keys:
@@ -205,6 +257,12 @@ def _cell_width(grid_bits: NDArray[np.uint8]) -> Keys:
 
 
 def _mark_cuts(edges: Bools, fine: _Sorted, rows: Ints, cuts: Sequence[Cuts]) -> None:
+    shared = shared_cuts(cuts)
+    if shared is not None and len(rows) * _VALUES_PER_SEARCH > len(fine.means):
+        for cut in shared:
+            above = fine.means > cut
+            edges[1:-1] |= above[1:] != above[:-1]
+        return
     starts, ends = fine.offsets[rows].tolist(), fine.offsets[rows + 1].tolist()
     for row, start, end in zip(rows.tolist(), starts, ends, strict=True):
         for cut in cuts[row]:
@@ -212,21 +270,27 @@ def _mark_cuts(edges: Bools, fine: _Sorted, rows: Ints, cuts: Sequence[Cuts]) ->
 
 
 def _join(fine: _Sorted, edges: Ints) -> _Sorted:
-    firsts, lasts, ranks = edges[:-1], edges[1:] - 1, fine.ranks[edges]
+    """One centroid from each edge to the next. One that is joined with no other stays just as it is."""
+    firsts, ranks = edges[:-1], fine.ranks[edges]
+    means, mixed = fine.means[firsts], fine.mixed[firsts]
+    sizes = spans(edges)
+    joined = (sizes > 1).nonzero()[0]
     with np.errstate(over="ignore"):
-        sums = np.add.reduceat(fine.means if fine.unweighted else fine.means * spans(fine.ranks), firsts)
+        masses = fine.means if fine.unweighted else fine.means * spans(fine.ranks)
+    sums = np.bincount(np.arange(len(sizes)).repeat(sizes), masses)[joined]
     # Six digits are ample for the mean of several values, and are stored in half the space.
-    means = (((sums / spans(ranks)).view(np.int64) + (1 << 31)) >> 32 << 32).view(np.float64)
-    # Rounding must not carry a mean out of its cell, nor move a pure centroid at all.
-    clamped = np.minimum(np.maximum(means, fine.means[firsts]), fine.means[lasts])
-    return _Sorted(clamped, (firsts != lasts) | fine.mixed[firsts], ranks, edges.searchsorted(fine.offsets))
+    rounded = (((sums / spans(ranks)[joined]).view(np.int64) + (1 << 31)) >> 32 << 32).view(np.float64)
+    # Rounding must not carry a mean out of its cell.
+    means[joined] = np.minimum(np.maximum(rounded, means[joined]), fine.means[edges[1:][joined] - 1])
+    mixed[joined] = True
+    return _Sorted(means, mixed, ranks, edges.searchsorted(fine.offsets))
 
 
-def _common_cuts(cuts: Sequence[Cuts], targets: Ints, row_count: int) -> list[Cuts]:
-    if not cuts or cuts.count(cuts[0]) == len(cuts):
-        return list(cuts[:1]) * row_count
+def _common_cuts(source: Columns, targets: Ints, row_count: int) -> list[Cuts]:
+    if source.shared_cuts is not None:
+        return [source.shared_cuts] * row_count
     common: dict[int, Cuts] = {}
-    for target, offered in zip(targets.tolist(), cuts, strict=True):
+    for target, offered in zip(targets.tolist(), source.cuts, strict=True):
         if common.setdefault(target, offered) != offered:
             common[target] = tuple(sorted(set(common[target]).intersection(offered)))
     return [common[row] for row in range(row_count)]

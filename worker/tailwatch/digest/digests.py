@@ -18,13 +18,22 @@ class Digests(Columns):
 
     @classmethod
     def from_values(
-        cls, values: Floats, rows: ArrayLike, row_count: int, shape: Shape, cuts: Sequence[Cuts]
+        cls,
+        values: Floats,
+        rows: ArrayLike,
+        row_count: int,
+        shape: Shape,
+        cuts: Sequence[Cuts],
+        interim: bool = False,
     ) -> Self:
-        """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row."""
+        """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row.
+
+        `interim` digests are only to be merged, so more of the small ones are left uncompressed.
+        """
         values, rows = np.asarray(values, np.float64), np.asarray(rows, np.int64)
         if len(cuts) != row_count or len(rows) != len(values):
             raise ValueError("each value needs a row, and each row its cuts")
-        return cls._of(compress.from_values(values, rows, shape, list(cuts)))
+        return cls._of(compress.from_values(values, rows, shape, list(cuts), interim))
 
     @classmethod
     def merge(

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints, offsets_of
-from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys
+from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys, take
 from tailwatch.digest.shape import P9999_BAND, rank
 
 # A centroid is taken to reach at most this many times further on one side of its mean than on the other.
 # Anything more lopsided is a cliff, and interpolating across it would invent values.
+# It is also the most at which the parabola that interpolates it never falls.
 MAX_SKEW = 2
 # The neighbours of a centroid this light say little about how far apart its own values lie.
 LIGHT_WEIGHT = 8
@@ -29,13 +30,13 @@ def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
     offsets, before = columns.offsets, offsets_of(columns.weights)
     positions = before[offsets[rows]] + ranks
     at = before.searchsorted(positions) - 1
-    mean = columns.means[at]
-    if not columns.mixed[at].any():
-        return _exact_at_ends(columns, rows, ranks, mean)
-    low, high = _reach(columns, rows, at, offsets)
-    low, high = _narrow_in_band(columns, rows, at, before[at] - before[offsets[rows]], low, high)
-    side = (2 * (positions - before[at]) - 1) / columns.weights[at] - 1  # From -1 to 1 across the centroid.
-    estimates = np.minimum(np.maximum(mean + side * np.where(side < 0, mean - low, high - mean), low), high)
+    estimates = columns.means[at]
+    if len(mixed := columns.mixed[at].nonzero()[0]):
+        own_rows, at, mean = rows[mixed], at[mixed], estimates[mixed]
+        low, high = _reach(columns, own_rows, at, offsets)
+        low, high = _narrow_in_band(columns, own_rows, at, before[at] - before[offsets[own_rows]], low, high)
+        across = (positions[mixed] - before[at] - 0.5) / columns.weights[at]
+        estimates[mixed] = _on_parabola(low, mean, high, across)
     return _exact_at_ends(columns, rows, ranks, estimates)
 
 
@@ -65,8 +66,15 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     thresholds = np.zeros(len(columns)) + threshold
     if np.isnan(thresholds).any():
         raise ValueError("a threshold must be a number, not NaN")
+    if len(reaching := (heads["max"] > thresholds).nonzero()[0]) < len(columns):
+        bounds = np.zeros((2, len(columns)), np.int64)
+        if len(reaching):
+            bounds[:, reaching] = count_above(take(columns, reaching), thresholds[reaching])
+        return bounds[0], bounds[1]
     offsets = columns.offsets
     above = np.add.reduceat(columns.weights * (columns.means > thresholds.repeat(sizes)), offsets[:-1])
+    if isinstance(threshold, float | int) and threshold in (columns.shared_cuts or ()):
+        return above, above
     bottom, top = _cell_edges(
         columns, np.arange(len(columns)), np.clip(thresholds, heads["min"], heads["max"])
     )
@@ -82,8 +90,17 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     return np.maximum(at_least, in_doubt), np.minimum(at_most, heads["count"] - in_doubt)
 
 
+def _on_parabola(low: Floats, mean: Floats, high: Floats, across: Floats) -> Floats:
+    """From `low` to `high` as `across` goes from 0 to 1, on the parabola whose average is `mean`."""
+    width = high - low
+    lean = (mean - low) - (high - mean)
+    with np.errstate(over="ignore"):
+        values: Floats = np.minimum(low + across * (width + 3 * (1 - across) * lean), high)
+    return np.maximum(values, low)
+
+
 def _reach(columns: Columns, rows: Ints, at: Ints, offsets: Ints) -> tuple[Floats, Floats]:
-    """Estimate the least and the greatest value of some centroids. Neighbours' never overlap."""
+    """Estimate the least and the greatest value of some mixed centroids. Neighbours' never overlap."""
     heads, mean = columns.heads, columns.means[at]
     low = np.where(at == offsets[rows], heads["min"][rows], _border(columns, np.maximum(at - 1, 0), at))
     following = np.minimum(at + 1, len(columns.means) - 1)
@@ -91,9 +108,7 @@ def _reach(columns: Columns, rows: Ints, at: Ints, offsets: Ints) -> tuple[Float
     bottom, top = _cell_edges(columns, rows, mean)
     guaranteed = heads["guaranteed"][rows]
     low, high = np.where(guaranteed, (np.maximum(low, bottom), np.minimum(high, top)), (low, high))
-    with np.errstate(over="ignore"):
-        limit = MAX_SKEW * np.minimum(mean - low, high - mean) * columns.mixed[at]
-        return np.maximum(low, mean - limit), np.minimum(high, mean + limit)
+    return _balanced(low, mean, high)
 
 
 def _narrow_in_band(
@@ -107,7 +122,15 @@ def _narrow_in_band(
     if not inside.any():
         return low, high
     bottom, top = _grid_edges(columns.means[at], heads["grid_bits"][rows] + band.extra_grid_bits)
-    return np.where(inside, np.maximum(low, bottom), low), np.where(inside, np.minimum(high, top), high)
+    mean = columns.means[at]
+    narrow = _balanced(np.maximum(low, bottom), mean, np.minimum(high, top))
+    return np.where(inside, narrow[0], low), np.where(inside, narrow[1], high)
+
+
+def _balanced(low: Floats, mean: Floats, high: Floats) -> tuple[Floats, Floats]:
+    with np.errstate(over="ignore"):
+        limit = MAX_SKEW * np.minimum(mean - low, high - mean)
+        return np.maximum(low, mean - limit), np.minimum(high, mean + limit)
 
 
 def _border(columns: Columns, left: Ints, right: Ints) -> Floats:
@@ -128,7 +151,7 @@ def _cell_edges(columns: Columns, rows: Ints, values: Floats) -> tuple[Floats, F
     heads = columns.heads
     bottom, top = _grid_edges(values, heads["grid_bits"][rows])
     if any(columns.cuts):
-        cuts = cut_keys(heads, columns.cuts)
+        cuts = cut_keys(columns)
         at = cuts.searchsorted(row_keys(rows, values))
         below, above = cuts.take(at - 1, mode="clip"), cuts.take(at, mode="clip")
         has_below = (below.real == rows) & (below.imag < values)

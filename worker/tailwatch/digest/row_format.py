@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.digest import dunning_format
-from tailwatch.digest.arrays import Bools, Ints, offsets_of
+from tailwatch.digest.arrays import Bools, Ints, spans
 from tailwatch.digest.columns import (
     HEAD,
     MAX_CENTROIDS,
@@ -38,25 +38,21 @@ class _Sections(NamedTuple):
 def encode(columns: Columns) -> list[bytes]:
     low, high = np.ascontiguousarray(columns.means, "<f8").view("<u4").reshape(-1, 2).T
     has_low = low != 0
-    high_words, low_words = (high | has_low * _HAS_LOW_WORD).astype("<u4").tobytes(), low[has_low].tobytes()
-    weights, weight_offsets = _encode_varints(columns.weights << 1 | columns.mixed)
-    heads, offsets = columns.heads.tobytes(), columns.offsets
+    with_low, offsets = has_low.nonzero()[0], columns.offsets
+    weights, weight_offsets = _encode_varints(columns.weights << 1 | columns.mixed, offsets)
     packed_cuts = {cuts: struct.pack(f"<{len(cuts)}d", *cuts) for cuts in set(columns.cuts)}
-    return [
-        heads[at : at + HEAD.itemsize]
-        + packed_cuts[cuts]
-        + high_words[high_start:high_end]
-        + low_words[low_start:low_end]
-        + weights[weight_start:weight_end]
-        for at, cuts, (high_start, high_end), (low_start, low_end), (weight_start, weight_end) in zip(
-            range(0, len(heads), HEAD.itemsize),
-            columns.cuts,
-            pairwise((4 * offsets).tolist()),
-            pairwise((4 * offsets_of(has_low)[offsets]).tolist()),
-            pairwise(weight_offsets[offsets].tolist()),
-            strict=True,
-        )
-    ]
+    sections = (
+        columns.heads.view(f"V{HEAD.itemsize}").tolist(),
+        map(packed_cuts.__getitem__, columns.cuts),
+        _slices((high | has_low * _HAS_LOW_WORD).astype("<u4", copy=False).tobytes(), 4 * offsets),
+        _slices(low[with_low].tobytes(), 4 * with_low.searchsorted(offsets)),
+        _slices(weights, weight_offsets),
+    )
+    return list(map(b"".join, zip(*sections, strict=True)))
+
+
+def _slices(data: bytes, offsets: Ints) -> list[bytes]:
+    return [data[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
@@ -132,7 +128,7 @@ def _checks(columns: Columns) -> dict[str, Bools]:
     rising = np.ones(len(means), bool)
     rising[1:] = means[1:] >= means[:-1]
     rising[firsts] = True
-    cuts = cut_keys(heads, columns.cuts)
+    cuts = cut_keys(columns)
     bad_cuts = ~np.isfinite(cuts) | (cuts.imag < 0)
     bad_cuts[1:] |= cuts[1:] <= cuts[:-1]
     return {
@@ -161,19 +157,16 @@ def _checks(columns: Columns) -> dict[str, Bools]:
     }
 
 
-def _encode_varints(numbers: Ints) -> tuple[bytes, Ints]:
-    """Unsigned LEB128, and where each number starts."""
-    lengths = np.ones(len(numbers), np.uint8)
-    for bits in range(7, int(numbers.max(initial=0)).bit_length(), 7):
-        lengths += numbers >= 1 << bits
-    offsets = offsets_of(lengths)
-    encoded = np.empty(offsets[-1], np.uint8)
-    at = offsets[:-1]
-    while len(numbers):
-        more = numbers >= 0x80
-        encoded[at] = numbers.astype(np.uint8) | more.view(np.uint8) << 7
-        at, numbers = at[more] + 1, numbers[more] >> 7
-    return encoded.tobytes(), offsets
+def _encode_varints(numbers: Ints, offsets: Ints) -> tuple[bytes, Ints]:
+    """Unsigned LEB128, and where the numbers at these offsets start. Most take one byte."""
+    encoded = numbers.astype(np.uint8)
+    longer = (numbers >= 0x80).nonzero()[0]
+    if not len(longer):
+        return encoded.tobytes(), offsets
+    encoded[longer] |= 0x80
+    rest, rest_offsets = _encode_varints(numbers[longer] >> 7, np.arange(len(longer) + 1))
+    encoded = np.insert(encoded, (longer + 1).repeat(spans(rest_offsets)), np.frombuffer(rest, np.uint8))
+    return encoded.tobytes(), offsets + rest_offsets[longer.searchsorted(offsets)]
 
 
 def _decode_varints(data: bytes) -> Ints:

@@ -30,12 +30,12 @@ class Band(NamedTuple):
     least_count: int  # A digest of fewer values does without it.
 
 
-# The scale narrows centroids in rank, which leaves them wide where values are sparse: between two modes,
-# before a cliff, in a heavy tail. Each band is wide enough for its quantile to drift as digests merge.
-MEDIAN_BAND = Band(0.4, 0.6, 2, least_count=2000)
+# The scale narrows centroids in rank, which leaves them wide where values are sparse: before a cliff, or in
+# a heavy tail. A band is wide enough for its quantile to drift as digests merge. Below its least count, its
+# values are among the few dozen largest, which stay single anyway.
 P999_BAND = Band(0.997, 0.99993, 4, least_count=10_000)
 P9999_BAND = Band(0.99985, 0.99995, 6, least_count=100_000)
-BANDS = (MEDIAN_BAND, P999_BAND, P9999_BAND)
+BANDS = (P999_BAND, P9999_BAND)
 
 
 @dataclass(frozen=True)
