@@ -8,6 +8,7 @@ from pydantic_settings import NoDecode
 
 from tailwatch.config.inputs import InputSettings, RegistrySettings
 from tailwatch.config.kafka import KafkaSettings
+from tailwatch.config.maintenance import Maintenance
 from tailwatch.config.notify import NotifySettings, check_url
 from tailwatch.config.objectives import Objective
 from tailwatch.config.section import Section
@@ -91,6 +92,8 @@ class Settings(Section):
     fire_early: bool = True
     """Fire on an open window once its slow requests are enough to make its close fire."""
     objectives: tuple[Objective, ...] = ()
+    maintenance: tuple[Maintenance, ...] = ()
+    """Spans, once or weekly, that spend no error budget and raise no alert."""
     alertmanager: Names = ()
     """The URL of each Alertmanager replica."""
     notify: NotifySettings = NotifySettings()

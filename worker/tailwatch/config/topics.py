@@ -13,8 +13,9 @@ class Topics:
     status: str
     partials: str
     changelog: str
+    redriven: str  # made by the first `tailwatch redrive`
 
     @classmethod
     def named(cls, prefix: str, inputs: tuple[str, ...], digests: str, rollups: str | None) -> "Topics":
-        rest = ("alerts", "dead-letters", "status", "partials", "changelog")
+        rest = ("alerts", "dead-letters", "status", "partials", "changelog", "redriven")
         return cls(inputs, digests, rollups, *(f"{prefix}.{name}" for name in rest))

@@ -64,7 +64,7 @@ def ensure_input_topics(admin: AdminClient, settings: Settings) -> None:
     missing = [name for name in settings.topics.inputs if name not in counts]
     if missing and not settings.topics.rollups:
         raise TailwatchError(f"topic {missing[0]} does not exist, or this login may not describe it")
-    _create(admin, settings, [Topic(name, settings.partitions or DEFAULT_PARTITIONS, {}) for name in missing])
+    create_topics(admin, settings, [Topic(name, settings.partitions or DEFAULT_PARTITIONS, {}) for name in missing])
 
 
 def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
@@ -74,7 +74,7 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
     wanted = wanted_topics(settings, agent_partitions(settings, counts))
     _refuse_problems(admin, settings, counts)
     if missing := [topic for topic in wanted if topic.name not in counts]:
-        _create(admin, settings, missing)
+        create_topics(admin, settings, missing)
         counts = partition_counts(admin)
         _refuse_problems(admin, settings, counts)  # another worker may have made them with other settings
     return counts
@@ -170,7 +170,8 @@ def request_topics(
     return {name: error for name, error in errors.items() if error.code() != KafkaError.TOPIC_ALREADY_EXISTS}
 
 
-def _create(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None:
+def create_topics(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None:
+    """Returns once they all show. One that exists already is left as it is."""
     if not topics:
         return
     for name, error in request_topics(admin, settings, topics).items():
