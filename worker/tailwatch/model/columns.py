@@ -39,6 +39,31 @@ class Records:
     value_length: Ints
     schema_ids: dict[int, bytes]  # row -> its `__value_schema_id` header, where it has one
     next_offset: int  # where reading resumes
+    # For a second reading of dead letters: row -> its `Reject.parts` and `part_count`. Only those are read.
+    only_parts: dict[int, tuple[tuple[int, ...], int]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        pairs: Sequence[tuple[bytes | None, bytes | None]],
+        first_offset: int = 0,
+        timestamp_ms: int | Sequence[int] = 0,
+    ) -> "Records":
+        """From keys and values, at consecutive offsets. `timestamp_ms` is one for all, or one for each."""
+        parts = [part for pair in pairs for part in pair]
+        lengths = np.array([-1 if part is None else len(part) for part in parts], np.int64)
+        sizes = lengths.clip(0)
+        starts = np.cumsum(sizes) - sizes
+        buffer = np.frombuffer(bytearray().join(filter(None, parts)), np.uint8)
+        end = first_offset + len(pairs)
+        times_ms = np.full(len(pairs), timestamp_ms, np.int64)
+        places = (column[side::2].copy() for side in (0, 1) for column in (starts, lengths))
+        key_start, key_length, value_start, value_length = places
+        offsets = np.arange(first_offset, end, dtype=np.int64)
+        return cls(
+            source, buffer, offsets, times_ms, key_start, key_length, value_start, value_length, {}, end
+        )
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -96,9 +121,14 @@ class Uploads:
 
 
 class Reject(NamedTuple):
+    """One for each record that was not counted, or not in full."""
+
     row: int  # in `Records`; a line number for a file
     reason: str  # from a small fixed set, as it is a metric label
     detail: str
+    # Of a record with several events, whose others were counted or excluded: which were not, of how many.
+    parts: tuple[int, ...] = ()
+    part_count: int = 0
 
 
 @dataclass(frozen=True)
