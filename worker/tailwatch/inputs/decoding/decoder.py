@@ -1,7 +1,8 @@
 """Whole batches: the compiled walk takes the common records, and the plain decoder all the others."""
 
 from array import array
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tailwatch.config.settings import RollupSettings, Settings
 from tailwatch.inputs.decoding.plain import PlainDecoder
 from tailwatch.inputs.decoding.series_table import SeriesTable
+from tailwatch.inputs.decoding.slow_path import SlowPathLog, summarize
 from tailwatch.inputs.decoding.uploads import Upload, gather_uploads
 from tailwatch.model.columns import Decoded, Event, Events, Records, Reject
 from tailwatch.model.validity import END_OF_TIME_MS, Invalid
@@ -23,6 +25,10 @@ class Decoder:
         self._plain = PlainDecoder(settings)
         self._table = SeriesTable(settings.group_by)
         self._is_retry = False
+        self.record_count = 0
+        self.slow_path: Counter[str] = Counter()
+        self._taken: tuple[int, Counter[str]] = (0, Counter())
+        self._log = SlowPathLog()
         self._fast = None
         if compiled and settings.input.format != "otlp" and not isinstance(settings, RollupSettings):
             from tailwatch.inputs.decoding.fast import FastDecoder  # loads Numba
@@ -40,19 +46,31 @@ class Decoder:
         if self._table.is_full:
             self._table = SeriesTable(self._settings.group_by)
         parts: list[Decoded] = []
-        rows: Iterable[int] = range(len(records))
+        rows: Sequence[int] = range(len(records))
         if self._fast:
             decoded, rows = self._fast.decode(records, latest_ms, self._table)
             parts.append(decoded)
         if rows:
             parts += self._decode_plainly(records, rows, latest_ms)
         self._is_retry = False
+        slow = Counter(format=len(rows)) if rows and not any(part.uploads for part in parts) else Counter()
+        self.record_count += len(records)
+        self.slow_path += slow
+        self._log.add(len(records), slow)
         return Decoded(
             [events for part in parts for events in part.events if len(events)],
             [uploads for part in parts for uploads in part.uploads],
             sorted(reject for part in parts for reject in part.rejects),
             sum(part.excluded for part in parts),
         )
+
+    def take_counts(self) -> tuple[int, Counter[str]]:
+        """How many records were decoded since the last call, and how many took the slow path, by reason."""
+        (records, slow), self._taken = self._taken, (self.record_count, self.slow_path.copy())
+        return self.record_count - records, self.slow_path - slow
+
+    def slow_path_summary(self) -> str | None:
+        return summarize(self.record_count, self.slow_path) if self.slow_path else None
 
     def _decode_plainly(self, records: Records, rows: Iterable[int], latest_ms: int) -> list[Decoded]:
         # Events are not kept whole, as they can be many times the size of their records.
