@@ -1,0 +1,15 @@
+"""What a name that matches nothing may have meant."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST = 3
+
+
+def near(name: str, known: Iterable[str]) -> list[str]:
+    """Nearest first, ignoring case: those that contain the name, then those spelled much like it."""
+    wanted = name.casefold().strip(" *?")
+    by_folded = {one.casefold(): one for one in sorted(known) if one and one != name}
+    containing = sorted((one for one in by_folded if wanted and wanted in one), key=len)
+    alike = get_close_matches(wanted, by_folded, _MOST)
+    return [by_folded[one] for one in dict.fromkeys(containing + alike)][:_MOST]
