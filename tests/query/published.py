@@ -10,8 +10,9 @@ from confluent_kafka.admin import AdminClient
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.routing import partition_of
 from tailwatch.kafka.topics import ensure_topics
-from tailwatch.model.times import parse_time_ms
+from tailwatch.model.times import format_time, parse_time_ms
 from tailwatch.outputs.encodings import OutputWriter
+from tailwatch.query.question import Question
 from tests.outputs import samples
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -23,6 +24,12 @@ PARTITIONS = 2
 def digest_record(service, start, end, values, labels=None, late=False):
     own = {"id": uuid.uuid4().hex, "service": service, "labels": labels or {}}
     return samples.digest_record(values, **own, start=start, end=end, late=late)
+
+
+def minutes(service, start, end, **more):
+    """A question about these minutes after T0."""
+    first, last = (format_time(T0 + int(minute * MINUTE)) for minute in (start, end))
+    return Question.parse(service, first, last, T0, **more)
 
 
 class Published:

@@ -16,7 +16,16 @@ from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive, StillReading, TooLarge
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
-from tests.query.published import HOUR, MINUTE, PARTITIONS, T0, THRESHOLD_MS, Published, digest_record
+from tests.query.published import (
+    HOUR,
+    MINUTE,
+    PARTITIONS,
+    T0,
+    THRESHOLD_MS,
+    Published,
+    digest_record,
+    minutes,
+)
 from tests.support.job import tailwatch
 from tests.support.programs import wait_for
 
@@ -44,10 +53,6 @@ def log(published):
 def archive(published, log):
     """With the default window, which is not the one that the records were written with."""
     return Archive(Settings(prefix=published.settings.prefix), log)
-
-
-def minutes(service, start, end, **more):
-    return Question(service, T0 + int(start * MINUTE), T0 + int(end * MINUTE), **more)
 
 
 def assert_describes(document, values):
@@ -89,7 +94,7 @@ def test_a_range_that_cuts_through_windows_is_widened_and_says_so(published, arc
 
 def test_the_share_over_a_threshold_is_exact_at_a_cut_and_bounded_elsewhere(published, archive):
     values = published.truth("shop", T0, T0 + 3 * HOUR)
-    loose, exact = answer(archive, minutes("shop", 0, 180, thresholds_ms=(100, THRESHOLD_MS)))["over"]
+    loose, exact = answer(archive, minutes("shop", 0, 180, thresholds=["100ms,500ms"]))["over"]
     assert exact["count_bounds"] == [(values > THRESHOLD_MS).sum()] * 2
     assert exact["share"] == (values > THRESHOLD_MS).mean()
     assert loose["count_bounds"][0] < (values > 100).sum() < loose["count_bounds"][1]
@@ -98,12 +103,12 @@ def test_the_share_over_a_threshold_is_exact_at_a_cut_and_bounded_elsewhere(publ
 
 def test_a_label_slice_takes_only_its_series(published, archive):
     for labels in ({}, EU):
-        document = answer(archive, minutes("regional", 30, 90, labels=labels))
+        document = answer(archive, minutes("regional", 30, 90, labels=list(map("=".join, labels.items()))))
         assert_describes(document, published.truth("regional", T0 + 30 * MINUTE, T0 + 90 * MINUTE, labels))
 
 
 def test_a_slice_by_a_label_that_is_not_kept_is_empty_and_says_why(archive):
-    document = answer(archive, minutes("regional", 0, 60, labels={"host": "a"}))
+    document = answer(archive, minutes("regional", 0, 60, labels=["host=a"]))
     assert (document["count"], document["quantiles"], document["max_ms"]) == (0, {}, None)
     assert "group_by" in document["notes"][0]
 
@@ -147,9 +152,10 @@ def test_only_what_was_written_around_the_range_or_later_is_read(bootstrap, pref
         (now - HOUR, now),
     ):
         own.write(own.topics.digests, digest_record("a", start, start + MINUTE, [1]), timestamp=written)
-    assert answer(archive, Question("a", now - HOUR, now))["count"] == 2
-    assert archive.shelf(own.topics.digests, "a", now - HOUR).offsets == range(1, 3)
-    assert answer(archive, Question("a", now - 10 * HOUR, now))["count"] == 3
+    assert answer(archive, Question(("a",), now - HOUR, now))["count"] == 2
+    (index,) = (index for index in archive.indexes.values() if index.topic == own.topics.digests)
+    assert index.offsets[partition_of("a", PARTITIONS)] == range(1, 3)
+    assert answer(archive, Question(("a",), now - 10 * HOUR, now))["count"] == 3
 
 
 def test_open_and_aborted_transactions_are_not_counted(bootstrap, prefix, log):

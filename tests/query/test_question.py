@@ -1,5 +1,6 @@
 import pytest
 
+from tailwatch.query.patterns import LabelTest
 from tailwatch.query.question import BadQuestion, Question
 from tests.query.published import HOUR, T0
 
@@ -17,7 +18,7 @@ def test_quantiles_thresholds_and_labels_take_their_usual_spellings():
     question = Question.parse("a", "1h", "now", T0, ["url=/a=b,c"], ["p99.9, 0.5", "0.999"], ["1.5s", "20ms"])
     assert question.quantiles == (0.5, 0.999)
     assert question.thresholds_ms == (20, 1500)
-    assert question.labels == {"url": "/a=b,c"}
+    assert question.label_tests == (LabelTest("url", ("/a=b,c",)),)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,10 @@ def test_quantiles_thresholds_and_labels_take_their_usual_spellings():
         ({"quantiles": ["0.5," * 101]}, "at most 100 quantiles"),
         ({"thresholds": ["500"]}, "needs a number and a unit"),
         ({"labels": ["region"]}, "NAME=VALUE"),
-        ({"labels": ["region=eu", "region=us"]}, "two values"),
+        ({"top": "3"}, "also give by"),
+        ({"by": ["route"], "top": "0"}, "top: '0' is not a whole number"),
+        ({"compare": "last week"}, "compare: 'last week' is not how much earlier"),
+        ({"inverted": True}, "also give a label"),
     ],
 )
 def test_a_bad_question_says_what_is_wrong(change, message):

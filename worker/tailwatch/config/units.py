@@ -16,7 +16,8 @@ _UNIT_MS: dict[str, int | Decimal] = {
     "ms": 1,
     "us": Decimal("0.001"),
 }
-_TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d)"
+_READ_UNIT_MS = _UNIT_MS | {"w": 7 * 86_400_000}  # weeks are written back as days
+_TERM = r"(\d+(?:\.\d+)?) ?(ms|us|s|m|h|d|w)"
 
 
 @dataclass(frozen=True, order=True)
@@ -37,8 +38,11 @@ class Span:
 def _exact_ms(text: object) -> Decimal:
     spelled = str(text).strip().lower()
     if not re.fullmatch(f"(?:{_TERM})+", spelled):
-        raise ValueError(f"{text!r} needs a number and a unit (us, ms, s, m, h or d), such as 500ms or 10s")
-    return sum((Decimal(number) * _UNIT_MS[unit] for number, unit in re.findall(_TERM, spelled)), Decimal())
+        raise ValueError(
+            f"{text!r} needs a number and a unit (us, ms, s, m, h, d or w), such as 500ms or 10s"
+        )
+    terms = re.findall(_TERM, spelled)
+    return sum((Decimal(number) * _READ_UNIT_MS[unit] for number, unit in terms), Decimal())
 
 
 def parse_span(text: object) -> Span:

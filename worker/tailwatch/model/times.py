@@ -1,14 +1,14 @@
 """Moments in time, as epoch milliseconds and as text."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def parse_time_ms(text: str) -> int:
-    """Epoch milliseconds from ISO 8601. A time with no zone is UTC."""
+def parse_time_ms(text: str, zone: tzinfo = UTC) -> int:
+    """Epoch milliseconds from ISO 8601. A time that names no zone is in `zone`."""
     moment = datetime.fromisoformat(text)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
+    return (moment.replace(tzinfo=moment.tzinfo or zone) - EPOCH) // timedelta(milliseconds=1)
 
 
 def format_time(epoch_ms: int) -> str:

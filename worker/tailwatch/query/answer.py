@@ -1,37 +1,63 @@
 """A question's answer, as the JSON that the command and the API both give."""
 
+import glob
 import math
 from collections import Counter
+from collections.abc import Collection, Hashable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.digest import Digests, TDigest
+from tailwatch.digest import TDigest
 from tailwatch.model.record_forms import digest_json
-from tailwatch.model.series import OVERFLOW
+from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive
-from tailwatch.query.merging import Merger, merge_by
-from tailwatch.query.question import Question
-from tailwatch.query.selection import Selection, select
+from tailwatch.query.budgets import NO_COUNTS, Budgets, Document, range_fields
+from tailwatch.query.charting import chart_fields
+from tailwatch.query.counts import ALL_TIME, Counted
+from tailwatch.query.gathering import Gathered
+from tailwatch.query.indexes import Stored
+from tailwatch.query.merging import merge_by
+from tailwatch.query.names import MAX_NAMES
+from tailwatch.query.patterns import SERVICE, label_value
+from tailwatch.query.question import BadQuestion, Question
 
 MAX_POINTS = 360
 _LEAST_ROLLUP_POINTS = 24
-# Nearly even ratios that lie on the default grid, where counts are exact.
-_BIN_TOPS_MS = np.outer(2.0 ** np.arange(-7, 27), (1, 1.25, 1.625)).ravel()
+
+Row = tuple[str, ...]  # a value for each of the question's `by`
 
 
-def answer(archive: Archive, question: Question, deadline: float = math.inf) -> dict[str, Any]:
+def answer(archive: Archive, question: Question, deadline: float = math.inf) -> Document:
     """Raises TooLarge, StillReading after the deadline, and TailwatchError if Kafka cannot be read."""
-    return _merged(question, select(archive, question, deadline), Merger())[0]
+    # The earlier range first, since the later then needs no more reading.
+    earlier = _Answers(archive, question.earlier(), deadline) if question.compare_ms else None
+    asked = _Answers(archive, question, deadline)
+
+    def compared(rows: Collection[Row] | None, names: Document) -> Document:
+        document = asked.document(rows) | names
+        if earlier:
+            document |= {"compare_ms": question.compare_ms, "earlier": earlier.document(rows) | names}
+        return document
+
+    document = compared(None, {})
+    if question.by:
+        # A value that has gone since the earlier range still gets its row.
+        rows = list(dict.fromkeys(asked.worst_first() + (earlier.worst_first() if earlier else [])))
+        document["rows"] = [compared([row], _row_names(question, row)) for row in rows[: question.top]]
+        if rest := rows[question.top :]:
+            document["rows"].append(compared(rest, {"rest": True, "row_count": len(rest)}))
+    return document
 
 
-def chart(
-    archive: Archive, question: Question, settings: Settings, deadline: float = math.inf
-) -> dict[str, Any]:
+def chart(archive: Archive, question: Question, settings: Settings, deadline: float = math.inf) -> Document:
     """The answer for the range widened to whole steps, with a point for each step and a histogram."""
+    if question.by:
+        raise BadQuestion("by: a chart has no rows; ask for one with each row's filters")
     length = question.to_ms - question.from_ms
     in_windows = not archive.topics.rollups or length < _LEAST_ROLLUP_POINTS * settings.rollup.ms
     unit = settings.window.ms if in_windows else settings.rollup.ms
@@ -39,63 +65,119 @@ def chart(
     question = replace(
         question, from_ms=question.from_ms // step * step, to_ms=-(-question.to_ms // step) * step
     )
-    merger = Merger(step)
-    document, points, total = _merged(question, select(archive, question, deadline, in_windows), merger)
-    estimates = points.quantiles(question.quantiles).tolist() if len(points) else []
-    return document | {
-        "step_ms": step,
-        "points": [
-            {
-                "start": format_time(start),
-                "end": format_time(end),
-                "count": count,
-                "quantiles": dict(zip(map(str, question.quantiles), values, strict=True)),
-            }
-            for (start, end), count, values in zip(
-                sorted(merger.spans.values()), points.count.tolist(), estimates, strict=True
-            )
-        ],
-        "histogram": _histogram(total) if len(total) else [],
+
+    def charted(one: Question) -> Document:
+        answers = _Answers(archive, one, deadline, step, in_windows)
+        document = answers.document(None)
+        return document | {"step_ms": step} | chart_fields(answers.gathered, one, document["over"])
+
+    shift = question.compare_ms
+    earlier = {"compare_ms": shift, "earlier": charted(question.earlier())} if shift else {}
+    return charted(question) | earlier
+
+
+class _Answers:
+    """The answer to one question for any set of its rows. With a step, records are merged by time instead."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        question: Question,
+        deadline: float,
+        step_ms: int = 0,
+        in_windows: bool = False,
+    ) -> None:
+        @cache
+        def row_of(series: Series) -> Row:
+            return tuple(label_value(series, name) for name in question.by)
+
+        def group_of(record: Stored) -> Hashable:
+            return (record.start - question.from_ms) // step_ms if step_ms else row_of(record.series)
+
+        self._question = question
+        self.gathered = gathered = Gathered(archive, question, group_of, deadline, in_windows)
+        counted = Counted.of([(gathered.counts, ALL_TIME)], lambda rule, series: (rule.name, row_of(series)))
+        self._counts = counted.totals()
+        self._rows = {row_of(series) for _, series in gathered.counts.pairs}
+        names = {rule.name for rule, _ in gathered.counts.pairs}
+        self._rules = [rule for rule in archive.objectives.rules if rule.name in names]
+        # A range may run on so far past its data that the period up to its end holds none.
+        last_ms = max((part.end for part in gathered.parts), default=0)
+        is_over = any(last_ms <= rule.period.start_ms(question.to_ms) for rule in self._rules)
+        self._budgets = Budgets(question, row_of, last_ms if is_over else question.to_ms)
+        self._budgets.read_if_possible(archive, self._rules, deadline)
+
+    def worst_first(self) -> list[Row]:
+        """By bad requests, then by the slowest request."""
+        gathered = self.gathered
+        bad = (gathered.slow + gathered.digests.count * gathered.failed).tolist()
+        slowest = gathered.digests.max.tolist()
+        ranked = sorted(
+            (-sum(bad[part] for part in parts), -max(slowest[part] for part in parts), row)
+            for row, parts in gathered.parts_of.items()
+        )
+        return [row for *_, row in ranked]  # type: ignore[misc]
+
+    def document(self, rows: Collection[Row] | None) -> Document:
+        """None stands for all."""
+        question, gathered = self._question, self.gathered
+        if rows is None:
+            numbers = list(range(len(gathered.parts)))
+        else:
+            numbers = [number for row in rows for number in gathered.parts_of.get(row, ())]
+        parts, digests = [gathered.parts[number] for number in numbers], gathered.digests.take(numbers)
+        total = merge_by(digests, [0] * len(parts)).digest(0) if parts else TDigest()
+        failed, slow = int(digests.count[gathered.failed[numbers]].sum()), int(gathered.slow[numbers].sum())
+        records = sum((part.records for part in parts), Counter[str]())
+        fields = {
+            **_names(question),
+            "start": min((part.start for part in parts), default=question.from_ms),
+            "end": max((part.end for part in parts), default=question.to_ms),
+            "late": False,
+            **_figures(total, question),
+            "from": format_time(question.from_ms),
+            "to": format_time(question.to_ms),
+        }
+        return digest_json("query", fields) | {
+            "records": {tier: records[tier] for tier in ("rollups", "windows")},
+            "notes": gathered.notes + self._budgets.notes,
+            "services": sorted({service for part in parts for service in part.services})[:MAX_NAMES],
+            "near": gathered.unmatched.near,
+            "ungrouped_labels": gathered.unmatched.ungrouped_labels,
+            "slow_count": slow,
+            "failed_count": failed,
+            "bad_count": slow + failed,
+            "bad_count_bounds": (gathered.slow_bounds[numbers].sum(axis=0) + failed).tolist(),
+            "objectives": self._objectives(self._rows | self._budgets.groups() if rows is None else rows),
+        }
+
+    def _objectives(self, rows: Collection[Hashable]) -> list[Document]:
+        documents = []
+        for rule in self._rules:
+            if counts := [self._counts[rule.name, row] for row in rows if (rule.name, row) in self._counts]:
+                in_range = range_fields(rule, np.sum([NO_COUNTS, *counts], axis=0))
+                documents.append(in_range | self._budgets.fields(rule, rows))
+        return documents
+
+
+def _names(question: Question) -> Document:
+    tests = question.label_tests
+    equal = [test for test in tests if len(test.patterns) == 1 and not (test.negated or question.inverted)]
+    return {
+        "service": ",".join(question.services),
+        "labels": {test.name: test.patterns[0] for test in equal},
+        "filters": [text for test in tests for text in test.spelled()],
+        **({"inverted": True} if question.inverted else {}),
     }
 
 
-def _merged(
-    question: Question, selection: Selection, merger: Merger
-) -> tuple[dict[str, Any], Digests, Digests]:
-    used: Counter[str] = Counter(rollups=0, windows=0)
-    label_names: set[str] = set()
-    for tier, records in (("rollups", selection.rollups), ("windows", selection.windows)):
-        for record in records:
-            label_names.update(record.labels)
-            if all(record.labels.get(name, "") == value for name, value in question.labels.items()):
-                used[tier] += 1
-                merger.add(record)
-    steps = merger.finish()
-    total = merge_by(steps, [0] * len(steps))
-    start = min((start for start, _ in merger.spans.values()), default=question.from_ms)
-    end = max((end for _, end in merger.spans.values()), default=question.to_ms)
-
-    notes = [*selection.notes, *_label_notes(question, label_names)]
-    if start < question.from_ms or question.to_ms < end:
-        notes.append("a window or roll-up that an end of the range cuts through is counted whole")
-    if merger.damaged:
-        notes.append(f"{merger.damaged} records with a damaged digest are not counted")
-    record_fields = {"service": question.service, "labels": question.labels, "start": start, "end": end}
-    asked = {"from": format_time(question.from_ms), "to": format_time(question.to_ms)}
-    figures = _figures(total.digest(0) if len(total) else TDigest(), question)
-    document = digest_json("query", {**record_fields, "late": False, **figures, **asked})
-    return document | {"records": dict(used), "notes": notes}, steps, total
-
-
-def _label_notes(question: Question, present: set[str]) -> list[str]:
-    notes = [
-        f"no record in the range has the label {name!r}; only labels in group_by are kept"
-        for name, value in question.labels.items()
-        if value and name not in present
-    ]
-    if question.labels and OVERFLOW in present - set(question.labels):
-        notes.append("some requests went over max_series and lost their labels, so a slice may miss them")
-    return notes
+def _row_names(question: Question, row: Row) -> Document:
+    names, values = _names(question), dict(zip(question.by, row, strict=True))
+    kept = [test for test in question.label_tests if test.name not in values]
+    filters = [text for test in kept for text in test.spelled()]
+    filters += [f"{name}={glob.escape(value)}" for name, value in values.items()]
+    service = values.pop(SERVICE, names["service"])
+    return {"service": service, "labels": names["labels"] | values, "filters": filters, "rest": False}
 
 
 def _figures(total: TDigest, question: Question) -> dict[str, Any]:
@@ -123,12 +205,3 @@ def _over(total: TDigest, threshold_ms: float) -> dict[str, Any]:
         "share": count / total.count,
         "share_bounds": [at_least / total.count, at_most / total.count],
     }
-
-
-def _histogram(total: Digests) -> list[dict[str, Any]]:
-    """From the first bin with requests to the last. The outermost also hold whatever lies beyond them."""
-    above, _ = total.take([0] * len(_BIN_TOPS_MS)).count_above(_BIN_TOPS_MS)
-    counts = -np.diff([total.count[0], *above[:-1], 0])
-    first, last = counts.nonzero()[0][[0, -1]]
-    bins = list(zip(_BIN_TOPS_MS.tolist(), counts.tolist(), strict=True))
-    return [{"up_to_ms": top, "count": count} for top, count in bins[first : last + 1]]

@@ -18,10 +18,10 @@ class StrictReader(OutputReader):
         super().__init__(settings)
         self._has_registry = bool(settings.registry.url)
 
-    def decode(self, schema_name: SchemaName, value: bytes, *rest: Any) -> dict[str, Any]:
+    def decode(self, schema_name: SchemaName, value: bytes) -> dict[str, Any]:
         """Raises ValueError on a bad record, and TailwatchError where the settings are at fault."""
         try:
-            return super().decode(schema_name, value, *rest)
+            return super().decode(schema_name, value)
         except ValueError as error:
             if not _is_ours_framed(schema_name, value):
                 raise

@@ -1,7 +1,7 @@
 """Any stretch of any output partition, on request. Between requests nothing is fetched."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     key: bytes
     value: bytes
     headers: Mapping[str, bytes] = {}
+    written_ms: int = 0
 
 
 class Log:
@@ -68,20 +69,23 @@ class Log:
 
     def written_since(self, partition: OutputPartition, time_ms: int, extent: range) -> int:
         """An offset before which every record was written earlier than this."""
-        with _reading(partition.topic):
-            asked = TopicPartition(*partition, max(time_ms, 0))
-            offset = self._consumer.offsets_for_times([asked], _TIMEOUT_S)[0].offset
-        if offset < 0:
+        if (offset := self._first_written_at(partition, time_ms)) < 0:
             # The embedded broker finds no record for any time. It keeps few, so read them all.
             return extent.start if len(extent) <= _SHORT_LOG else extent.stop
         return min(offset, extent.stop)
 
+    def written_until(self, partition: OutputPartition, time_ms: int, extent: range) -> int:
+        """The offset of the first record that was written at this time or later, or else the end."""
+        offset = self._first_written_at(partition, time_ms)
+        return extent.stop if offset < 0 else min(offset, extent.stop)
+
     def read(
-        self, partition: OutputPartition, offsets: range, key: bytes | None = None
+        self, partition: OutputPartition, offsets: range, key: bytes | Callable[[bytes], bool] | None = None
     ) -> Iterator[tuple[list[Entry], int]]:
-        """Batches of the records at these offsets, or of those with this key, each with the next offset."""
+        """Batches of the records at these offsets, or of those whose key fits, each with the next offset."""
         if not offsets:
             return
+        fits = key if callable(key) else lambda own: key in (None, own)
         position, heard_at = offsets.start, time.monotonic()
         self._consumer.assign([TopicPartition(*partition, position)])
         try:
@@ -95,9 +99,9 @@ class Log:
                     offset = message.offset() or 0
                     if (error := message.error()) is None:
                         position = offset + 1
-                        if offset in offsets and key in (None, message.key()):
-                            content = message.key() or b"", message.value() or b"", headers_of(message)
-                            entries.append(Entry(offset, *content))
+                        if offset in offsets and fits(own_key := message.key() or b""):
+                            content = message.value() or b"", headers_of(message), message.timestamp()[1]
+                            entries.append(Entry(offset, own_key, *content))
                     elif error.code() == KafkaError._PARTITION_EOF:
                         position = offset
                     else:
@@ -106,6 +110,11 @@ class Log:
                 heard_at = time.monotonic()
         finally:
             self._consumer.unassign()
+
+    def _first_written_at(self, partition: OutputPartition, time_ms: int) -> int:
+        with _reading(partition.topic):
+            asked = TopicPartition(*partition, max(time_ms, 0))
+            return self._consumer.offsets_for_times([asked], _TIMEOUT_S)[0].offset
 
 
 @contextmanager

@@ -1,16 +1,22 @@
 """What a query asks, from the text that a flag or a URL holds."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
 from decimal import Decimal, DecimalException
 from typing import Self
 
 from tailwatch.config.units import parse_latency_ms, parse_span
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.records import HEADLINE_QUANTILES
+from tailwatch.model.series import Series
 from tailwatch.model.times import format_time, parse_time_ms
+from tailwatch.query.patterns import LabelTest
 
 MAX_VALUES = 100
+DEFAULT_TOP = 100
+MAX_TOP = 10_000
+PARAMETERS = ("service", "from", "to", "label", "quantile", "over", "by", "top", "compare", "invert")
 _YEAR_3000_MS = 32_503_680_000_000
 
 
@@ -20,46 +26,101 @@ class BadQuestion(TailwatchError):
 
 @dataclass(frozen=True)
 class Question:
-    service: str
+    services: tuple[str, ...]  # patterns
     from_ms: int
     to_ms: int
-    labels: dict[str, str] = field(default_factory=dict)
+    label_tests: tuple[LabelTest, ...] = ()
     quantiles: tuple[float, ...] = HEADLINE_QUANTILES
     thresholds_ms: tuple[float, ...] = ()
+    by: tuple[str, ...] = ()
+    top: int = DEFAULT_TOP
+    compare_ms: int = 0
+    inverted: bool = False  # asks for the series that the label tests leave out
+
+    def selects(self, series: Series) -> bool:
+        return all(test.passes(series) for test in self.label_tests) != self.inverted
+
+    def earlier(self) -> Self:
+        """The question that this one is compared with."""
+        shift = self.compare_ms
+        return replace(self, from_ms=self.from_ms - shift, to_ms=self.to_ms - shift, compare_ms=0)
+
+    @classmethod
+    def from_parameters(cls, values_of: Callable[[str], Sequence[str]], now_ms: int) -> Self:
+        """`values_of` gives all that a URL holds for one of PARAMETERS."""
+
+        def one(name: str, default: str) -> str:
+            if len(values := set(values_of(name))) > 1:
+                raise BadQuestion(f"{name}: give one value, not {len(values)}")
+            return values.pop() if values else default
+
+        if (invert := one("invert", "false")) not in ("true", "false"):
+            raise BadQuestion(f"invert: {invert!r} is not true or false")
+        return cls.parse(
+            values_of("service"),
+            one("from", "1h"),
+            one("to", "now"),
+            now_ms,
+            *map(values_of, ("label", "quantile", "over")),
+            by=values_of("by"),
+            top=one("top", ""),
+            compare=one("compare", ""),
+            inverted=invert == "true",
+        )
 
     @classmethod
     def parse(
         cls,
-        service: str,
+        service: str | Sequence[str],
         start: str,
         end: str,
         now_ms: int,
         labels: Sequence[str] = (),
         quantiles: Sequence[str] = (),
         thresholds: Sequence[str] = (),
+        *,
+        by: Sequence[str] = (),
+        top: str | None = None,
+        compare: str | None = None,
+        inverted: bool = False,
     ) -> Self:
-        if not service:
-            raise BadQuestion("name a service")
-        from_ms, to_ms = _moment("from", start, now_ms), _moment("to", end, now_ms)
-        if from_ms >= to_ms:
-            raise BadQuestion(f"from ({format_time(from_ms)}) must be before to ({format_time(to_ms)})")
+        services = tuple(dict.fromkeys(filter(None, [service] if isinstance(service, str) else service)))
+        if not services:
+            raise BadQuestion("name a service, or a pattern such as '*'")
+        from_ms, to_ms = parse_range(start, end, now_ms)
+        if top and not by:
+            raise BadQuestion("top limits the rows of a breakdown: also give by, such as by route")
+        if inverted and not labels:
+            raise BadQuestion("invert asks for what the labels leave out: also give a label")
         return cls(
-            service,
+            tuple(_at_most("services", list(services))),
             from_ms,
             to_ms,
-            _labels(labels),
+            _label_tests(_at_most("labels", list(labels))),
             tuple(sorted(set(map(_quantile, _listed("quantiles", quantiles))))) or HEADLINE_QUANTILES,
             tuple(sorted(set(map(_threshold, _listed("thresholds", thresholds))))),
+            tuple(dict.fromkeys(_listed("labels to break down by", by))),
+            _top(top) if top else DEFAULT_TOP,
+            _shift_ms(compare, from_ms) if compare else 0,
+            inverted,
         )
 
 
-def _moment(name: str, text: str, now_ms: int) -> int:
+def parse_range(start: str, end: str, now_ms: int, zone: tzinfo = UTC) -> tuple[int, int]:
+    """Each end is an ISO 8601 time, in `zone` if it names none, or how long ago, or `now`."""
+    from_ms, to_ms = parse_moment("from", start, now_ms, zone), parse_moment("to", end, now_ms, zone)
+    if from_ms >= to_ms:
+        raise BadQuestion(f"from ({format_time(from_ms)}) must be before to ({format_time(to_ms)})")
+    return from_ms, to_ms
+
+
+def parse_moment(name: str, text: str, now_ms: int, zone: tzinfo = UTC) -> int:
     ago = text.strip().lower().removeprefix("now").removeprefix("-").removesuffix(" ago")
     try:
         moment = now_ms - parse_span(ago or "0s").ms
     except (ValueError, DecimalException):
         try:
-            moment = parse_time_ms(text.strip().upper())
+            moment = parse_time_ms(text.strip().upper(), zone)
         except (ValueError, OverflowError):
             raise BadQuestion(
                 f"{name}: {text!r} is not a time such as 2026-01-05T10:00:00Z, 1h (ago) or now"
@@ -70,7 +131,10 @@ def _moment(name: str, text: str, now_ms: int) -> int:
 
 
 def _listed(what: str, texts: Iterable[str]) -> list[str]:
-    items = [item.strip() for text in texts for item in text.split(",") if item.strip()]
+    return _at_most(what, [item.strip() for text in texts for item in text.split(",") if item.strip()])
+
+
+def _at_most(what: str, items: list[str]) -> list[str]:
     if len(items) > MAX_VALUES:
         raise BadQuestion(f"a query takes at most {MAX_VALUES} {what}, not {len(items)}")
     return items
@@ -93,12 +157,31 @@ def _threshold(text: str) -> float:
         raise BadQuestion(f"over: {error}") from None
 
 
-def _labels(texts: Iterable[str]) -> dict[str, str]:
-    labels: dict[str, str] = {}
+def _label_tests(texts: Iterable[str]) -> tuple[LabelTest, ...]:
+    """Several patterns for one label are alternatives."""
+    patterns: dict[tuple[str, bool], dict[str, None]] = {}
     for text in texts:
-        name, equals, value = text.partition("=")
-        if not (name and equals):
-            raise BadQuestion(f"label: {text!r} is not NAME=VALUE")
-        if labels.setdefault(name, value) != value:
-            raise BadQuestion(f"label: {name!r} is given two values, and no series has both")
-    return labels
+        before, equals, value = text.partition("=")
+        name = before.removesuffix("!")
+        if not (name.strip() and equals):
+            raise BadQuestion(f"label: {text!r} is not NAME=VALUE or NAME!=VALUE")
+        # `version = v2` is spaced for reading, but in `agent= x` the space may belong to the value.
+        value = value.strip() if name != name.rstrip() else value
+        patterns.setdefault((name.strip(), before != name), {})[value] = None
+    return tuple(LabelTest(name, tuple(values), negated) for (name, negated), values in patterns.items())
+
+
+def _top(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
+        raise BadQuestion(f"top: {text!r} is not a whole number from 1 to {MAX_TOP:,}")
+    return int(text)
+
+
+def _shift_ms(text: str, from_ms: int) -> int:
+    try:
+        shift_ms = parse_span(text).ms
+    except (ValueError, DecimalException):
+        shift_ms = 0
+    if not 0 < shift_ms <= from_ms:
+        raise BadQuestion(f"compare: {text!r} is not how much earlier to look, such as 1d or 1w")
+    return shift_ms

@@ -1,0 +1,37 @@
+"""What the commands that answer from the output topics share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+
+from tailwatch.cli.terminal import err, out, printable
+from tailwatch.config.settings import Settings
+
+if TYPE_CHECKING:
+    from tailwatch.query.archive import Archive
+
+_ANY_WIDTH = 100_000
+
+
+@contextmanager
+def opened_archive(settings: Settings) -> Iterator["Archive"]:
+    from tailwatch.query.archive import Archive
+    from tailwatch.query.log import Log
+
+    progress = err.status("Reading the output topics") if err.is_terminal else nullcontext()
+    with progress, closing(Log(settings)) as log:
+        yield Archive(settings, log, is_command=True)
+
+
+def print_table(table: Table, console: Console = out) -> None:
+    """At its full width, since a figure that is cut to fit the terminal would mislead."""
+    table.width = console.measure(table, options=console.options.update_width(_ANY_WIDTH)).maximum
+    console.print(table, crop=False)
+
+
+def print_notes(notes: Iterable[str], console: Console = out) -> None:
+    for note in notes:
+        console.print(f"Note: {printable(note)}.", style="yellow", soft_wrap=True)

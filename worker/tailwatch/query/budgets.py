@@ -1,0 +1,148 @@
+"""Attainment and error budgets from stored records, counted as the worker counts them."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tailwatch.core.slo.counting import (
+    BAD,
+    COUNT_KINDS,
+    TOTAL,
+    attainment,
+    budget_remaining,
+    burn_rate,
+)
+from tailwatch.core.slo.objectives import Rule
+from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.model.series import Series
+from tailwatch.model.times import format_time
+from tailwatch.query.archive import Archive, StillReading, TooLarge
+from tailwatch.query.counts import ALL_TIME, Counted, CountIndex, Group, Grouping
+from tailwatch.query.indexes import Stretch
+from tailwatch.query.question import Question
+from tailwatch.query.selection import select
+from tailwatch.query.source import Source
+
+Document = dict[str, Any]
+NO_COUNTS = np.zeros(COUNT_KINDS, np.int64)
+_BURN_DOWN_POINTS = 120
+
+
+def read_counts(
+    archive: Archive,
+    services: tuple[str, ...],
+    span: tuple[int, int],
+    grouping: Grouping[Group],
+    deadline: float = math.inf,
+    within: Stretch = ALL_TIME,
+) -> tuple[Counted, list[str]]:
+    """With notes on what may be amiss. Questions with the same `within` share what has been read."""
+    new_index = partial(CountIndex, objectives=archive.objectives, within=within)
+    selection = select(Source(archive, services, ("counts", *within[:2]), new_index, deadline), *span)
+    return Counted.of(selection.rollups + selection.windows, grouping), selection.notes
+
+
+def goal_fields(rule: Rule) -> Document:
+    threshold_ms = None if rule.is_availability else rule.threshold_ms
+    return {"objective": rule.name, "target": rule.quantile, "threshold_ms": threshold_ms}
+
+
+def count_fields(counts: Ints) -> Document:
+    """`bad_count` is the least that it can be, as in alerts."""
+    total, bad, doubtful, failed = counts.tolist()
+    return {
+        "count": total,
+        "bad_count": bad,
+        "bad_count_bounds": [bad, bad + doubtful],
+        "slow_count": bad - failed,
+        "failed_count": failed,
+        "attainment": float(attainment(bad, total)) if total else None,
+    }
+
+
+def budget_fields(rule: Rule, counts: Ints) -> Document:
+    total, bad, doubtful, _ = counts.tolist()
+    least, most = budget_remaining(rule, [bad + doubtful, bad], total).tolist()
+    return {
+        "budget_remaining": most if total else None,
+        "budget_remaining_bounds": [least, most] if total else None,
+    }
+
+
+def burned_down(rule: Rule, by_step: Ints) -> Floats:
+    """What is left of the whole span's budget after each step, which ends at the span's own figure."""
+    return budget_remaining(rule, by_step[:, BAD].cumsum(), by_step[:, TOTAL].sum())
+
+
+class Budgets:
+    """Each objective's counts over its own period, for the series that a question selects, in groups."""
+
+    def __init__(self, question: Question, group_of: Callable[[Series], Hashable], end_ms: int) -> None:
+        self.notes: list[str] = []
+        self.counted: dict[str, Counted] = {}  # by objective; a group is the objective's name and group_of's
+        self._question, self._group_of, self._end_ms = question, group_of, end_ms
+        self._totals: dict[Hashable, Ints] = {}
+
+    def read(self, archive: Archive, rules: Iterable[Rule], deadline: float) -> None:
+        starts = {rule.name: rule.period.start_ms(self._end_ms) for rule in rules}
+        # The longest first, since the others then need no more reading.
+        for start in sorted(set(starts.values())):
+            names = {name for name, own in starts.items() if own == start}
+            span, grouping = (max(start, 0), self._end_ms), partial(self._group, names)
+            counted, notes = read_counts(archive, self._question.services, span, grouping, deadline)
+            self.counted |= dict.fromkeys(names, counted)
+            self._totals |= counted.totals()
+            self.notes += notes
+
+    def read_if_possible(self, archive: Archive, rules: Iterable[Rule], deadline: float) -> None:
+        """A period is far longer than most ranges, and must not cost them their answer."""
+        try:
+            self.read(archive, rules, deadline)
+        except (StillReading, TooLarge) as error:
+            self.notes = [f"budgets are left out: {error}"]
+        else:
+            self.notes = []
+
+    def fields(self, rule: Rule, groups: Iterable[Hashable]) -> Document:
+        counts = sum((self._totals.get((rule.name, group), NO_COUNTS) for group in groups), NO_COUNTS)
+        start, end = format_time(rule.period.start_ms(self._end_ms)), format_time(self._end_ms)
+        period = {"name": str(rule.period), "start": start, "end": end, **count_fields(counts)}
+        return budget_fields(rule, counts) | {"period": period}
+
+    def groups(self) -> set[Hashable]:
+        return {group for _, group in self._totals}  # type: ignore[misc, has-type]
+
+    def _group(self, names: set[str], rule: Rule, series: Series) -> Hashable:
+        wanted = rule.name in names and self._question.selects(series)
+        return (rule.name, self._group_of(series)) if wanted else None
+
+
+def range_fields(rule: Rule, counts: Ints) -> Document:
+    rate = float(burn_rate(rule, counts[BAD], counts[TOTAL])) if counts[TOTAL] else None
+    return goal_fields(rule) | count_fields(counts) | {"burn_rate": rate}
+
+
+def burn_down(archive: Archive, question: Question, deadline: float = math.inf) -> Document:
+    """For each objective with requests in its period up to the question's end, how its budget went."""
+    budgets = Budgets(question, lambda _: (), question.to_ms)
+    budgets.read(archive, archive.objectives.rules, deadline)
+    objectives = [
+        goal_fields(rule) | budgets.fields(rule, [()]) | {"points": _points(rule, counted)}
+        for rule in archive.objectives.rules
+        if (rule.name, ()) in (counted := budgets.counted[rule.name]).groups
+    ]
+    return {"objectives": objectives, "notes": list(dict.fromkeys(budgets.notes))}
+
+
+def _points(rule: Rule, counted: Counted) -> list[Document]:
+    """Evenly over the part of the period that has data, each at the end of some record."""
+    place = counted.groups.index((rule.name, ()))
+    own = counted.group == place
+    ends, first_ms = np.unique(counted.end[own]), int(counted.start[own].min())
+    ends = np.unique(ends[ends.searchsorted(np.linspace(first_ms, ends[-1], _BURN_DOWN_POINTS))])
+    steps = counted.by_step(ends.searchsorted(counted.end).clip(max=len(ends) - 1), len(ends))[place]
+    points = zip([first_ms, *ends.tolist()], [1.0, *burned_down(rule, steps).tolist()], strict=True)
+    return [{"at": format_time(time_ms), "budget_remaining": left} for time_ms, left in points]

@@ -1,0 +1,90 @@
+"""The services and labels that there are, and what a name that matches nothing may have meant."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from tailwatch.core.slo.patterns import matches
+from tailwatch.model.near_names import near
+from tailwatch.model.series import ERROR, OVERFLOW, Series
+from tailwatch.query.archive import Archive
+from tailwatch.query.patterns import SERVICE, label_value
+from tailwatch.query.question import Question
+from tailwatch.query.selection import select
+from tailwatch.query.source import digest_source
+
+MAX_NAMES = 100
+
+
+def label_values(archive: Archive, question: Question, deadline: float = math.inf) -> dict[str, Any]:
+    """The services and labels of the series that the question selects, the most used values first."""
+    selection = select(digest_source(archive, question.services, deadline), question.from_ms, question.to_ms)
+    events: Counter[Series] = Counter()
+    for index, stretch in selection.rollups + selection.windows:
+        for record in index.records(stretch):
+            events[record.series] += record.events
+    services: Counter[str] = Counter()
+    values: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for series in filter(question.selects, sorted(events)):
+        services[series.service] += events[series]
+        for name, value in series.without_error().labels:
+            values[name][value] += events[series]
+    missing = Unmatched(archive, question, events)
+    return {
+        "type": "labels",
+        "services": sorted(services),
+        "labels": [
+            {
+                "name": name,
+                "values": [{"value": value, "count": count} for value, count in own.most_common(MAX_NAMES)],
+                "omitted": max(len(own) - MAX_NAMES, 0),
+            }
+            for name, own in sorted(values.items())
+        ],
+        "near": missing.near,
+        "notes": selection.notes + missing.notes,
+    }
+
+
+class Unmatched:
+    """Each name in a question that none of the range's series has, with the names that are near it."""
+
+    def __init__(self, archive: Archive, question: Question, present: Collection[Series]) -> None:
+        self.notes: list[str] = []
+        self.near: list[str] = []
+        self.ungrouped_labels: list[str] = []
+        services = {series.service for series in present}
+        if absent := [one for one in question.services if not any(matches(s, (one,)) for s in services)]:
+            known = archive.services()
+            for name in absent:
+                if any(matches(service, (name,)) for service in known):
+                    self.notes.append(f"the service {name!r} has no requests in this range")
+                else:
+                    self._say(f"no service matches {name!r}", near(name, known))
+        if present:
+            self._check_labels(question, present)
+
+    def _check_labels(self, question: Question, present: Collection[Series]) -> None:
+        names = {name for series in present for name, _ in series.labels}
+        asked = [test.name for test in question.label_tests if any(test.patterns)]
+        for name in dict.fromkeys([*asked, *question.by]):
+            if name not in (*names, SERVICE, ERROR):
+                self.ungrouped_labels.append(name)
+                fault = f"no record in the range has the label {name!r}; only labels in group_by are kept"
+                self._say(fault, near(name, names - {ERROR}))
+        for test in question.label_tests:
+            values = {label_value(series, test.name) for series in present}
+            for pattern in () if test.name in (*self.ungrouped_labels, ERROR) else test.patterns:
+                if pattern and not any(matches(value, (pattern,)) for value in values):
+                    alike = [f"{test.name}={value}" for value in near(pattern, values)]
+                    self._say(f"no value of {test.name!r} matches {pattern!r}", alike)
+        tested = {test.name for test in question.label_tests} - {SERVICE, ERROR}
+        if OVERFLOW in names and OVERFLOW not in tested and (tested or set(question.by) - {SERVICE, ERROR}):
+            self.notes.append(
+                "some requests went over max_series and lost their labels, so a slice may miss them"
+            )
+
+    def _say(self, fault: str, alike: list[str]) -> None:
+        self.near += alike
+        self.notes.append(fault + (f"; the nearest: {', '.join(alike)}" if alike else ""))
