@@ -9,13 +9,14 @@ from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine
 from tailwatch.core.windows.digest_records import digest_records
 from tailwatch.core.windows.fold import Folder
-from tailwatch.core.windows.partial import Partial, Progress, Report, layout_of
+from tailwatch.core.windows.partial import Partial, Progress, layout_of
 from tailwatch.digest import Digests, TDigest
 from tailwatch.ingest.packing import pack
+from tailwatch.ingest.skew import Front
 from tailwatch.ingest.source import SourceState
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model import stored
-from tailwatch.model.columns import Event, Events, Uploads
+from tailwatch.model.columns import Event, Events, Source, Uploads
 from tailwatch.model.series import Series
 
 HOUR_MS = 3_600_000
@@ -70,19 +71,21 @@ class Pipeline:
         self._checkpoint = Checkpoint(0, self.layout, self.changelog)
         self.engine = Engine(self.settings, "test", 0, self._checkpoint.blobs)
 
-    def flush(self, *by_source, uploads=(), lagging=(), unheard=()):
-        """`by_source[n]` holds the events read from input partition n."""
+    def flush(self, *by_source, uploads=(), lagging=(), unheard=(), blocked=()):
+        """`by_source[n]` holds the events read from input partition n. `blocked`: by an open transaction."""
         self.wall_ms += 1000
         for state, events in zip(self.sources, by_source, strict=False):
             if events:
                 median_ms = statistics.median_low(one.timestamp for one in events)
                 state.note_events(median_ms, len(events), self.wall_ms)
+        for number, state in enumerate(self.sources):
+            state.note_lag(int(number in lagging or number in blocked), self.wall_ms, number in blocked)
+        front = Front.of([state.metadata for state in self.sources], self.settings, self.wall_ms)
         reports = []
         for number, state in enumerate(self.sources):
-            state.note_lag(int(number in lagging), self.wall_ms)
+            state.note_front(front, self.wall_ms)
             if number not in unheard:
-                mark = state.metadata
-                reports.append(Report("in", number, mark.progress_ms, mark.idle, state.keeping_up))
+                reports.append(state.report(Source("in", number)))
         batches = [columns(events, self.settings.group_by) for events in by_source]
         pieces = [*self._folder.fold_events(batches), *self._folder.fold_uploads(uploads)]
         progress = Progress(self.wall_ms, {"in": len(self.sources)}, reports)

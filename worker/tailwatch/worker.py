@@ -13,10 +13,8 @@ from prometheus_client import disable_created_metrics
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.kafka.connection import connect, raise_if_refused
-from tailwatch.kafka.job import Job
-from tailwatch.kafka.topics import DEFAULT_PARTITIONS, ensure_topics, wanted_topics
+from tailwatch.kafka.job import Job, open_job
 from tailwatch.model.errors import TailwatchError
-from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.health import Pulse
 from tailwatch.runtime.metrics import Metrics
 from tailwatch.web.server import serve
@@ -48,7 +46,8 @@ class Worker:
         try:
             admin = connect(self._settings)
             with ExitStack() as cleanup:
-                asyncio.run(self._supervise(self._roles(self._prepare(admin), admin, cleanup)))
+                job = open_job(self._settings, admin, self.metrics, self._stopping, self._embedded)
+                asyncio.run(self._supervise(self._roles(job, admin, cleanup)))
         except KafkaException as error:
             raise TailwatchError(f"Kafka failed: {error.args[0].str()}") from None
 
@@ -58,16 +57,6 @@ class Worker:
 
     def ready(self) -> bool:
         return bool(self._pulses) and all(pulse.ready for pulse in self._pulses)
-
-    def _prepare(self, admin: AdminClient) -> Job:
-        settings = self._settings
-        counts = _mention_topics(admin, settings) if self._embedded else ensure_topics(admin, settings)
-        writer = OutputWriter(settings)
-        writer.register()
-        origin = settings.origin or f"{settings.prefix}@{admin.list_topics(timeout=20).cluster_id}"
-        return Job(
-            settings, origin, counts, writer, self.metrics, self._stopping, check_crcs=not self._embedded
-        )
 
     def _roles(self, job: Job, admin: AdminClient, cleanup: ExitStack) -> list[Role]:
         # Imported here, so that a role does not pay for the other's libraries.
@@ -106,9 +95,3 @@ class Worker:
                 # Takes their errors too, or asyncio would print them after the one that names the cause.
                 await asyncio.gather(*running, return_exceptions=True)
             await asyncio.gather(*running)
-
-
-def _mention_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
-    """The embedded broker has no CreateTopics, and creates a topic when asked about it."""
-    names = [*settings.topics.inputs, *(topic.name for topic in wanted_topics(settings, DEFAULT_PARTITIONS))]
-    return {name: len(admin.list_topics(name, 20).topics[name].partitions) for name in names}

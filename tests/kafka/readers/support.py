@@ -40,8 +40,8 @@ def numbered(word, count):
 
 
 class Member:
-    def __init__(self, kind, bootstrap, topic, start=0, group=None, check_crcs=True):
-        settings = Settings(bootstrap=bootstrap, reader=kind)
+    def __init__(self, kind, bootstrap, topic, start=0, group=None, check_crcs=True, **kafka):
+        settings = Settings(bootstrap=bootstrap, reader=kind, kafka=kafka)
         membership = {"group.id": group or uuid.uuid4().hex, "heartbeat.interval.ms": 200}
         self.consumer = Consumer(
             confluent_config(settings) | consumer_config(settings, check_crcs) | membership
@@ -67,6 +67,10 @@ class Member:
         self.positions = dict(positions)
         self.rows.clear()
 
+    def lag(self, source):
+        lag = self.reader.lag(source)
+        return lag.offsets if lag else None
+
     def values(self, source):
         return [row[3] for row in self.rows[source]]
 
@@ -83,4 +87,4 @@ class Member:
             self.read()
 
     def read_to(self, source, offset):
-        self.read_until(lambda: self.positions.get(source) == offset and self.reader.lag(source) == 0)
+        self.read_until(lambda: self.positions.get(source) == offset and self.lag(source) == 0)

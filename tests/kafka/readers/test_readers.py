@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from tailwatch.kafka.readers.positions import Lag
 from tailwatch.model.columns import Source
 from tests.kafka.readers.support import READERS, Member, new_source, numbered, produce
 
@@ -16,7 +17,7 @@ def source(bootstrap, prefix):
     return new_source(bootstrap, prefix, 2)
 
 
-def test_an_open_transaction_is_lag_and_its_abort_ends_the_lag(kind, bootstrap, source):
+def test_an_open_transaction_is_lag_with_nothing_to_read_and_its_abort_ends_the_lag(kind, bootstrap, source):
     producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": source.topic})
     producer.init_transactions()
     producer.begin_transaction()
@@ -24,7 +25,8 @@ def test_an_open_transaction_is_lag_and_its_abort_ends_the_lag(kind, bootstrap, 
     producer.flush()
     with Member(kind, bootstrap, source.topic) as member:
         member.read_to(Source(source.topic, 1), 0)  # an empty partition has no lag
-        member.read_until(lambda: member.reader.lag(source) == 1)
+        member.read_until(lambda: member.lag(source) == 1)
+        assert member.reader.lag(source) == Lag(offsets=1, readable_offsets=0, near_end=True)
         producer.abort_transaction()
         member.read_to(source, 2)
         assert member.values(source) == []
@@ -39,8 +41,8 @@ def test_a_paused_partition_is_silent_and_resumes_where_it_stopped(kind, bootstr
         taken = len(member.rows[source])
         produce(bootstrap, other, [b"other"])
         member.read_to(other, 1)
-        member.read_until(lambda: member.reader.lag(source) is not None)
-        assert member.reader.lag(source) == len(values) - taken > 0
+        member.read_until(lambda: member.lag(source) is not None)
+        assert member.lag(source) == len(values) - taken > 0
         member.reader.set_paused(set())
         member.read_to(source, len(values))
         assert member.values(source) == values
@@ -96,7 +98,7 @@ def test_two_members_share_the_partitions(kind, bootstrap, source):
             first.read_until(lambda: second.read() or all(list(m.positions.values()) == [5] for m in both))
             assert sorted(owned for member in both for owned in member.positions) == sources
             assert [m.values(owned) for m in both for owned in m.positions] == [numbered("event", 5)] * 2
-            assert first.reader.lag(*second.positions) is None
+            assert first.lag(*second.positions) is None
 
 
 def test_offsets_that_retention_deleted_are_counted_and_logged(kind, bootstrap, source, caplog):
@@ -147,5 +149,5 @@ def test_the_embedded_broker_can_be_read(kind):
     with Member(kind, bootstrap, "events", check_crcs=False) as member:
         sources = [Source("events", partition) for partition in range(4)]
         member.assign(dict.fromkeys(sources, 0))  # its groups take seconds to form
-        member.read_until(lambda: all(member.rows[s] and member.reader.lag(s) == 0 for s in sources))
+        member.read_until(lambda: all(member.rows[s] and member.lag(s) == 0 for s in sources))
         assert [member.values(source) for source in sources] == [[b"event"]] * 4

@@ -162,7 +162,7 @@ def test_both_readers_follow_a_new_leader_notice_a_truncation_and_stop_at_a_bad_
             member.read_to(moved, 7)
             assert member.values(moved) == numbered("old", 3) + numbered("new", 4)
         for member in rewinding:
-            member.read_until(lambda member=member: member.reader.lag(cut) is None)
+            member.read_until(lambda member=member: member.lag(cut) is None)
 
         segment(cut).write_bytes(segment(cut).read_bytes()[:surviving_bytes])
         segment(damaged).write_bytes(segment(damaged).read_bytes().replace(b"old 0", b"odd 0"))

@@ -1,40 +1,47 @@
 """Commit one batch: partials, dead letters and input offsets, in one transaction."""
 
 import logging
-import uuid
 from collections import Counter
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 from confluent_kafka import TopicPartition
 
 from tailwatch.accuracy.spot_check import SpotCheck
+from tailwatch.config.settings import Settings
 from tailwatch.core.windows.fold import Folder
 from tailwatch.core.windows.partial import Progress
 from tailwatch.ingest.batch import Batch
 from tailwatch.ingest.packing import pack
+from tailwatch.ingest.takeover import transactions_for
 from tailwatch.kafka.job import Job
-from tailwatch.kafka.transactions import Outgoing, Transactions
+from tailwatch.kafka.transactions import Outgoing
 
 log = logging.getLogger(__name__)
 
 
 class Flusher:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, transactional_id: str | None = None) -> None:
         self._job = job
         settings = job.settings
         self._spot_check = SpotCheck(settings.shape)
         self._folder = Folder(settings, self._spot_check.observe)
         self._warned_reasons: set[str] = set()
-        # Below the session timeout, so that a dead worker's transaction is gone when its partitions move.
-        timeout_ms = min(settings.session_timeout.ms * 2 // 3, 60_000)
-        self.transactions = Transactions(
-            settings, f"{settings.group_id('ingest')}.{uuid.uuid4().hex}", timeout_ms
-        )
+        self.transactions = transactions_for(settings, transactional_id or settings.group_id("ingest"))
+
+    def use_objectives_of(self, settings: Settings) -> None:
+        self._folder = Folder(settings, self._spot_check.observe)
 
     def flush(
-        self, batch: Batch, progress: Progress, offsets: list[TopicPartition], group_metadata: Any
+        self,
+        batch: Batch,
+        progress: Progress | None,
+        offsets: list[TopicPartition],
+        group_metadata: Any,
+        extra: Iterable[Outgoing] = (),
     ) -> None:
+        """With no offsets it needs no consumer group. `extra` goes into the same transaction."""
         job, topics = self._job, self._job.settings.topics
         pieces = chain(self._folder.fold_events(batch.events), self._folder.fold_uploads(batch.uploads))
         records = [
@@ -46,12 +53,13 @@ class Flusher:
             records.append(job.keyed(topics.dead_letters, f"{letter['topic']}/{letter['partition']}", value))
         with job.metrics.commit_seconds.labels("ingest").time():
             self.transactions.begin()
-            self.transactions.write(records)
+            self.transactions.write(chain(records, extra))
             if offsets:
                 self.transactions.send_offsets(offsets, group_metadata)
             self.transactions.commit()
         self._count(batch)
-        self._report_spot_checks(progress)
+        if progress:
+            self._report_spot_checks(progress)
 
     def _count(self, batch: Batch) -> None:
         metrics = self._job.metrics

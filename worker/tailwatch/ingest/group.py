@@ -41,6 +41,11 @@ class Group:
     def sources(self) -> list[Source]:
         return [Source(topic, n) for topic, count in self.partition_counts.items() for n in range(count)]
 
+    @property
+    def has_read_events(self) -> bool:
+        """Whether any worker of this prefix ever has."""
+        return any(metadata.progress_ms is not None for metadata in self.metadata_by_source.values())
+
     def load(self) -> None:
         """Read the partition counts and all offset metadata. Refuses settings that do not fit stored data."""
         for topic in self.partition_counts:
@@ -49,7 +54,7 @@ class Group:
         self._read_metadata(_TIMEOUT_S)
 
     def refresh(self) -> None:
-        """Keep the metadata recent. Old metadata only slows a backlog, so a failure is let pass."""
+        """Keep the metadata recent. Old metadata only makes others wait longer, so a failure is let pass."""
         if now_ms() - self._refreshed_at_ms >= _REFRESH_MS:
             with suppress(KafkaException):
                 self._read_metadata(_REFRESH_TIMEOUT_S)

@@ -3,12 +3,18 @@
 import threading
 from dataclasses import dataclass
 
+from confluent_kafka.admin import AdminClient
+
 from tailwatch.config.settings import Settings
 from tailwatch.core.windows.partial import layout_of
 from tailwatch.kafka.routing import partition_of
+from tailwatch.kafka.topics import DEFAULT_PARTITIONS, ensure_topics, wanted_topics
 from tailwatch.kafka.transactions import Outgoing
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.metrics import Metrics
+
+# A group's members hear of a rebalance at their next heartbeat, and all wait for the last one.
+HEARTBEAT_MS = 300
 
 
 @dataclass(frozen=True)
@@ -33,3 +39,24 @@ class Job:
 
     def keyed(self, topic: str, key: str, value: bytes | None) -> Outgoing:
         return Outgoing(topic, partition_of(key, self.partition_counts[topic]), key.encode(), value)
+
+
+def open_job(
+    settings: Settings,
+    admin: AdminClient,
+    metrics: Metrics,
+    stopping: threading.Event,
+    embedded: bool = False,
+) -> Job:
+    """Creates the topics and registers the schemas that are missing."""
+    counts = _mention_topics(admin, settings) if embedded else ensure_topics(admin, settings)
+    writer = OutputWriter(settings)
+    writer.register()
+    origin = settings.origin or f"{settings.prefix}@{admin.list_topics(timeout=20).cluster_id}"
+    return Job(settings, origin, counts, writer, metrics, stopping, check_crcs=not embedded)
+
+
+def _mention_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
+    """The embedded broker has no CreateTopics, and creates a topic when asked about it."""
+    names = [*settings.topics.inputs, *(topic.name for topic in wanted_topics(settings, DEFAULT_PARTITIONS))]
+    return {name: len(admin.list_topics(name, 20).topics[name].partitions) for name in names}

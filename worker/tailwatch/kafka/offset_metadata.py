@@ -1,13 +1,19 @@
 """What ingest keeps beside each committed offset, for whoever reads the partition next."""
 
+from collections.abc import Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 import orjson
 from confluent_kafka import TopicPartition
 
+from tailwatch.config.settings import Settings
+from tailwatch.core.windows.partial import layout_of, require_layout
+from tailwatch.kafka.connection import onlooker
 from tailwatch.model.errors import TailwatchError
 
 _VERSION = 1
+_TIMEOUT_S = 20
 # Stored as a value of `idle`. Earlier workers refuse a new key, but take this for true, and so do not wait.
 _SKEWED = "skewed"
 
@@ -45,3 +51,16 @@ class OffsetMetadata(NamedTuple):
             fields |= {"idle": False, "skewed": True}
         # A later release may add keys without a new version.
         return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+
+def require_stored_layout(settings: Settings, partition_counts: Mapping[str, int]) -> None:
+    """Refuse settings whose window, roll-up or partition count differ from those the prefix has run with."""
+    layout = layout_of(settings, partition_counts[settings.topics.partials])
+    inputs = [
+        TopicPartition(topic, number)
+        for topic in settings.topics.inputs
+        for number in range(partition_counts[topic])
+    ]
+    with closing(onlooker(settings, settings.group_id("ingest"))) as group:
+        for metadata in filter(None, map(OffsetMetadata.of, group.committed(inputs, _TIMEOUT_S))):
+            require_layout(metadata.layout, layout)

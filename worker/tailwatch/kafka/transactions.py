@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.connection import confluent_config
+from tailwatch.kafka.connection import producer_config
 from tailwatch.runtime.background import in_background
 
 _ATTEMPT_S = 5.0
@@ -48,13 +48,15 @@ class Transactions:
         self.transactional_id = transactional_id
         self._timeout_ms = timeout_ms
         self._known_topic = settings.topics.partials
-        self._config = confluent_config(settings) | {
-            "compression.type": "lz4",
-            "linger.ms": 20,  # a commit does not wait for it
-            "retry.backoff.ms": 10,  # back-to-back transactions often have to retry once
-            "reconnect.backoff.max.ms": 1000,
-            "queue.buffering.max.kbytes": 32 << 10,
-        }
+        self._config = producer_config(
+            settings,
+            {
+                "linger.ms": 20,  # a commit does not wait for it
+                "retry.backoff.ms": 10,  # back-to-back transactions often have to retry once
+                "reconnect.backoff.max.ms": 1000,
+                "queue.buffering.max.kbytes": 32 << 10,
+            },
+        )
         self._producer: Producer
 
     def fence(self) -> None:
@@ -72,9 +74,14 @@ class Transactions:
         """Write outside any transaction, and wait until the broker has it. A retry may repeat a record."""
         producer = Producer(self._config | {"message.timeout.ms": self._timeout_ms})
         outcomes: list[KafkaError | None] = []
-        for topic, partition, key, value, _headers in records:
+        for topic, partition, key, value, headers in records:
             producer.produce(
-                topic, value, key, partition, on_delivery=lambda error, _: outcomes.append(error)
+                topic,
+                value,
+                key,
+                partition,
+                headers=headers,
+                on_delivery=lambda error, _: outcomes.append(error),
             )
         producer.flush()
         if failure := next(filter(None, outcomes), None):

@@ -8,6 +8,7 @@ from confluent_kafka import Consumer
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.readers.confluent import ConfluentReader
+from tailwatch.kafka.readers.positions import Lag
 from tailwatch.model.columns import Records, Source
 
 
@@ -34,8 +35,8 @@ class Reader(Protocol):
         changes are retried; a fault that will not pass raises `TailwatchError`.
         """
 
-    def lag(self, source: Source) -> int | None:
-        """The high watermark less the position handed on; None unless a broker just confirmed it."""
+    def lag(self, source: Source) -> Lag | None:
+        """Of the position handed on; None unless a broker has just confirmed the partition's end."""
 
     def close(self) -> None:
         """Release the reader's own connections. The consumer stays open."""

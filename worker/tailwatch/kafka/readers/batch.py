@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.readers.confluent import report, to_records
 from tailwatch.kafka.readers.fetcher import Fetcher
-from tailwatch.kafka.readers.positions import Positions
+from tailwatch.kafka.readers.positions import Lag, Positions
 from tailwatch.kafka.readers.unpack import Unpacker, UnreadableBatch
 from tailwatch.model.columns import Records, Source
 
@@ -53,7 +53,7 @@ class BatchReader:
             if (records := self._unpack()) or time.monotonic() >= deadline:
                 return records
 
-    def lag(self, source: Source) -> int | None:
+    def lag(self, source: Source) -> Lag | None:
         return self._positions.lag(source)
 
     def close(self) -> None:

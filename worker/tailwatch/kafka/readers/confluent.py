@@ -11,7 +11,7 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.readers.positions import Positions
+from tailwatch.kafka.readers.positions import Lag, Positions
 from tailwatch.model.columns import SCHEMA_ID_HEADER, Records, Source
 from tailwatch.model.errors import TailwatchError
 
@@ -110,7 +110,7 @@ class ConfluentReader:
             to_records(source, rows, self._positions.next_offset[source]) for source, rows in taken.items()
         ]
 
-    def lag(self, source: Source) -> int | None:
+    def lag(self, source: Source) -> Lag | None:
         return self._positions.lag(source)
 
     def close(self) -> None:

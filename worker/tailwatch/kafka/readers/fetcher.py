@@ -1,4 +1,4 @@
-"""Long polls to the partitions' leaders, on an event loop that runs only inside `run`."""
+"""Long polls to leaders, or to replicas in the client's rack, on a loop that runs only inside `run`."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from aiokafka import errors
@@ -17,7 +17,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import aiokafka_config
 from tailwatch.kafka.readers.broker_connection import BrokerConnection, EpochEndRequest
 from tailwatch.kafka.readers.pool import Pool
-from tailwatch.kafka.readers.positions import Positions
+from tailwatch.kafka.readers.positions import LogEnd, Positions
 from tailwatch.kafka.readers.survey import Address
 from tailwatch.kafka.readers.unpack import FetchedBatches, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
@@ -35,9 +35,13 @@ PARTITION_BYTES = 2 << 20
 REQUEST_TIMEOUT_MS = 15_000
 RETRY_S = 1
 ATTEMPTS_AT_A_BAD_BATCH = 3
+# A follower that has fallen behind does not say so. The leader knows, so it is asked again this often.
+FOLLOWER_LEASE_S = 10
+_WARN_OF_QUOTA_EVERY_S = 300
 
 _READ_COMMITTED = 1
 _NO_EPOCH = -1
+_OFFSET_NOT_AVAILABLE = 78
 _REFUSED = (errors.TopicAuthorizationFailedError, errors.SaslAuthenticationFailed)
 _UNSUPPORTED = (errors.IncompatibleBrokerVersion, errors.UnsupportedSaslMechanismError, NotImplementedError)
 
@@ -50,6 +54,15 @@ class _Cursor:
     epoch: int = _NO_EPOCH  # the leader epoch of the last batch
     served_at: float = 0.0
     retry_at: float = 0.0
+    follower: Address | None = None  # the replica that the leader has sent us to
+    follower_until: float = 0.0
+    unchecked_epoch: int | None = None  # met at a follower; only the leader can say if the log was cut
+
+
+class _Arrival(NamedTuple):
+    batches: FetchedBatches
+    epoch: int
+    next_offset: int
 
 
 class Fetcher:
@@ -61,6 +74,11 @@ class Fetcher:
         self._positions = positions
         self._login = aiokafka_config(settings)
         del self._login["bootstrap_servers"]
+        self._client_id = settings.kafka.client_id
+        self._rack = settings.kafka.client_rack or ""
+        self._leaders_only_until = 0.0
+        self._throttled_until: dict[Address, float] = {}
+        self._warn_of_quota_at = 0.0
         self._cursors: dict[Source, _Cursor] = {}
         self._bad_batches: dict[Source, tuple[int, int]] = {}  # offset, attempts
         self._loop = asyncio.new_event_loop()
@@ -115,21 +133,23 @@ class Fetcher:
         # A broker fills its answer in the order asked, so the longest unserved go first.
         for source, cursor in sorted(self._cursors.items(), key=lambda item: item[1].served_at):
             held = source in self.paused or source in self._positions.out_of_range or cursor.retry_at > now
-            if not held and (leader := self._positions.leaders.get(source)):
-                due[leader][source] = cursor
-        for leader in due.keys() - self._polls.keys():
-            max_bytes = max(FETCH_BYTES // len(due), PARTITION_BYTES // 2)
-            self._polls[leader] = self._loop.create_task(self._poll(leader, due[leader], max_bytes))
+            follower = cursor.follower if now < cursor.follower_until else None
+            if not held and (address := follower or self._positions.leaders.get(source)):
+                due[address][source] = cursor
+        for address in due.keys() - self._polls.keys():
+            if now >= self._throttled_until.get(address, 0):
+                max_bytes = max(FETCH_BYTES // len(due), PARTITION_BYTES // 2)
+                self._polls[address] = self._loop.create_task(self._poll(address, due[address], max_bytes))
 
     async def _poll(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
         try:
             connection = self._connections.get(address)
             if not connection or not connection.connected():
                 connection = self._connections[address] = BrokerConnection(
-                    *address, client_id="tailwatch", request_timeout_ms=REQUEST_TIMEOUT_MS, **self._login
+                    *address, client_id=self._client_id, request_timeout_ms=REQUEST_TIMEOUT_MS, **self._login
                 )
                 await connection.open(self._pool)
-            await self._fetch(connection, cursors, max_bytes)
+            await self._fetch(address, cursors, max_bytes)
         except _REFUSED as error:
             raise TailwatchError(
                 f"Kafka refused to let ingest read: {error}. Check the login and its ACLs."
@@ -141,19 +161,24 @@ class Fetcher:
         except (OSError, errors.KafkaError) as error:
             log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
             self._connections.pop(address).close()
+            for cursor in cursors.values():
+                if cursor.follower == address:
+                    self._leave_follower(cursor)
             await asyncio.sleep(RETRY_S)
 
-    async def _fetch(
-        self, connection: BrokerConnection, cursors: dict[Source, _Cursor], max_bytes: int
-    ) -> None:
+    async def _fetch(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
+        connection = self._connections[address]
         offsets = {source: cursor.offset for source, cursor in cursors.items()}
         topics = [
             (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
             for topic, run in groupby(offsets, key=lambda source: source.topic)  # keeps the order
         ]
         asked_at = time.monotonic()
-        request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics)
+        rack = self._rack if asked_at >= self._leaders_only_until else ""
+        request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics, rack)
         response = await connection.send(request)
+        if response.throttle_time_ms > 0:
+            self._hold_back(address, response.throttle_time_ms / 1000)
         if code := getattr(response, "error_code", 0):
             raise errors.for_code(code)()
         names = response.SCHEMA.fields[-1].array_of.fields[-1].array_of.names  # they vary with the version
@@ -161,42 +186,92 @@ class Fetcher:
             for fields in partitions:
                 answer = dict(zip(names, fields, strict=True))
                 source = Source(topic, answer["partition"])
-                if self._is_current(source, cursors[source], offsets[source]):
-                    await self._accept(connection, source, answer, asked_at)
+                cursor = cursors[source]
+                if not self._is_current(source, cursor, offsets[source]):
+                    continue
+                if answer.get("preferred_read_replica", -1) >= 0:
+                    await self._go_to_follower(connection, source, answer["preferred_read_replica"])
+                elif cursor.follower == address != self._positions.leaders.get(source):
+                    self._accept_from_follower(source, answer)
+                else:
+                    await self._accept_from_leader(connection, source, answer, asked_at)
+
+    def _hold_back(self, address: Address, wait_s: float) -> None:
+        """Over a quota, a broker answers at once and then reads nothing from us for the time it names."""
+        now = time.monotonic()
+        self._throttled_until[address] = now + wait_s
+        if now >= self._warn_of_quota_at:
+            self._warn_of_quota_at = now + _WARN_OF_QUOTA_EVERY_S
+            message = "%s:%d holds back reads for %.1f s, as they are over a quota; pages may come late"
+            log.warning(message, *address, wait_s)
 
     def _is_current(self, source: Source, cursor: _Cursor, offset: int) -> bool:
         """False after a restart, or once a new leader has answered first."""
         return self._cursors.get(source) is cursor and cursor.offset == offset
 
-    async def _accept(
-        self, connection: BrokerConnection, source: Source, answer: dict[str, Any], asked_at: float
-    ) -> None:
+    async def _go_to_follower(self, leader: BrokerConnection, source: Source, node: int) -> None:
         cursor = self._cursors[source]
+        if cursor.unchecked_epoch is not None:
+            if not await self._log_continues(leader, source):
+                return
+            cursor.epoch, cursor.unchecked_epoch = cursor.unchecked_epoch, None
+        cursor.follower = self._positions.brokers.get(node)
+        cursor.follower_until = time.monotonic() + FOLLOWER_LEASE_S
+        if not cursor.follower:
+            self._leave_follower(cursor)
+
+    def _leave_follower(self, cursor: _Cursor) -> None:
+        """The leader would name the same one again, so ask for none for a while."""
+        cursor.follower = None
+        self._leaders_only_until = time.monotonic() + FOLLOWER_LEASE_S
+
+    def _accept_from_follower(self, source: Source, answer: dict[str, Any]) -> None:
+        """Its log may be shorter than the leader's, so neither its errors nor its end are believed."""
+        cursor = self._cursors[source]
+        if answer["error_code"] == _OFFSET_NOT_AVAILABLE:  # it has the records, and is yet to hear of it
+            cursor.retry_at = time.monotonic() + MAX_WAIT_MS / 1000
+        elif answer["error_code"]:
+            self._leave_follower(cursor)
+        elif arrival := self._whole_batches(source, answer):
+            if cursor.epoch in (arrival.epoch, _NO_EPOCH):
+                self._enqueue(arrival)
+            else:
+                cursor.follower, cursor.unchecked_epoch = None, arrival.epoch
+
+    async def _accept_from_leader(
+        self, leader: BrokerConnection, source: Source, answer: dict[str, Any], asked_at: float
+    ) -> None:
         if answer["error_code"] == errors.OffsetOutOfRangeError.errno:
-            await self._log_continues(connection, source, out_of_range=True)
+            await self._log_continues(leader, source, out_of_range=True)
             return
         if answer["error_code"]:
             self._back_off(source, answer["error_code"])
             return
-        self._positions.confirm_end(source, answer["highwater_offset"], asked_at)
+        end = LogEnd(asked_at, answer["highwater_offset"], answer["last_stable_offset"])
+        self._positions.confirm_end(source, end)
+        if (arrival := self._whole_batches(source, answer)) and (
+            self._cursors[source].epoch in (arrival.epoch, _NO_EPOCH)
+            or await self._log_continues(leader, source)
+        ):
+            self._enqueue(arrival)
+
+    def _whole_batches(self, source: Source, answer: dict[str, Any]) -> _Arrival | None:
         if answer["message_set"] is None:
-            return
+            return None
         data = np.require(np.frombuffer(answer["message_set"], np.uint8), requirements="W")
         size, epoch, next_offset = measure(data)
         if size < 0 and self._is_drained(source):
-            self.fetch_again(source, UnreadableBatch(source, cursor.offset, size))
+            self.fetch_again(source, UnreadableBatch(source, self._cursors[source].offset, size))
         if size <= 0:
-            return
-        if cursor.epoch not in (epoch, _NO_EPOCH) and not await self._log_continues(connection, source):
-            return
-        self.queue.append(
-            FetchedBatches(source, data[:size], aborted_table(answer["aborted_transactions"] or ()))
-        )
-        cursor.offset, cursor.epoch, cursor.served_at = (
-            max(cursor.offset, next_offset),
-            epoch,
-            time.monotonic(),
-        )
+            return None
+        aborted = aborted_table(answer["aborted_transactions"] or ())
+        return _Arrival(FetchedBatches(source, data[:size], aborted), epoch, next_offset)
+
+    def _enqueue(self, arrival: _Arrival) -> None:
+        self.queue.append(arrival.batches)
+        cursor = self._cursors[arrival.batches.source]
+        cursor.offset, cursor.served_at = max(cursor.offset, arrival.next_offset), time.monotonic()
+        cursor.epoch, cursor.unchecked_epoch = arrival.epoch, None
 
     def _is_drained(self, source: Source) -> bool:
         return all(fetched.source != source for fetched in self.queue)

@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 from confluent_kafka.admin import AdminClient
 
@@ -17,6 +18,22 @@ log = logging.getLogger(__name__)
 
 SURVEY_INTERVAL_S = 1
 CONFIRMED_FOR_S = 5
+_MOMENT_S = 2
+
+
+class LogEnd(NamedTuple):
+    asked_at_s: float
+    high_watermark: int
+    stable_offset: int  # the first record of the oldest open transaction, or the high watermark
+
+
+class Lag(NamedTuple):
+    """How far a reader is from a partition's end."""
+
+    offsets: int
+    readable_offsets: int  # without those behind an open transaction
+    # All that was readable a moment ago has been read. On a busy partition the lag is seldom 0.
+    near_end: bool
 
 
 class Positions:
@@ -26,12 +43,13 @@ class Positions:
         self.next_offset: dict[Source, int] = {}
         self.lost: Counter[Source] = Counter()
         self.leaders: dict[Source, Address] = {}
+        self.brokers: dict[int, Address] = {}
         # A reader adds a partition whose position seems to have left the log, with the offset of the
         # truncation if a broker named one. It hands on nothing from there until `check` has moved it.
         self.out_of_range: dict[Source, int | None] = {}
-        self._ends: dict[Source, tuple[int, float]] = {}
+        self._ends: defaultdict[Source, deque[LogEnd]] = defaultdict(deque)  # oldest first
         self._topic_ids: dict[Source, str] = {}
-        self._admin = AdminClient(confluent_config(settings) | {"allow.auto.create.topics": False})
+        self._admin = AdminClient(confluent_config(settings, {"allow.auto.create.topics": False}))
         self._surveyor = ThreadPoolExecutor(1, "survey")
         self._survey: Future[Survey] | None = None
         self._next_survey_at = 0.0
@@ -45,23 +63,31 @@ class Positions:
         self._survey = None
         self._next_survey_at = 0.0
 
-    def confirm_end(self, source: Source, high_watermark: int, at: float) -> None:
-        if source not in self._ends or self._ends[source][1] <= at:
-            self._ends[source] = high_watermark, at
+    def confirm_end(self, source: Source, end: LogEnd) -> None:
+        ends = self._ends[source]
+        if not ends or ends[-1].asked_at_s <= end.asked_at_s:
+            ends.append(end)
+            while end.asked_at_s - ends[0].asked_at_s > _MOMENT_S:
+                ends.popleft()
 
-    def lag(self, source: Source) -> int | None:
-        if source not in self.next_offset or source not in self._ends or source in self.out_of_range:
+    def lag(self, source: Source) -> Lag | None:
+        if source not in self.next_offset or source in self.out_of_range or not (ends := self._ends[source]):
             return None
-        end, confirmed_at = self._ends[source]
-        if time.monotonic() - confirmed_at > CONFIRMED_FOR_S:
+        position, latest = self.next_offset[source], ends[-1]
+        if time.monotonic() - latest.asked_at_s > CONFIRMED_FOR_S:
             return None
-        return max(0, end - self.next_offset[source])
+        return Lag(
+            max(0, latest.high_watermark - position),
+            max(0, latest.stable_offset - position),
+            position >= ends[0].stable_offset,
+        )
 
     def check(self) -> dict[Source, int]:
         """Take in the brokers' answers and ask again when due. Returns the positions that it has moved."""
         moved = {}
         if self._survey and self._survey.done():
             survey, self._survey = self._survey.result(), None
+            self.brokers |= survey.brokers
             for source in self.next_offset:
                 if (offset := self._review(source, survey)) is not None:
                     moved[source] = self.next_offset[source] = offset
@@ -91,7 +117,7 @@ class Positions:
             return 0
         if (end := survey.ends.get(source)) is None:
             return None
-        self.confirm_end(source, end, survey.asked_at)
+        self.confirm_end(source, LogEnd(survey.asked_at, end, survey.stable_ends[source]))
         if topic_id is None or (start := survey.starts.get(source)) is None:
             return None
         # After a truncation, going back to the start would count again all that it left.

@@ -23,6 +23,8 @@ class Survey:
     asked_at: float
     starts: dict[Source, int] = field(default_factory=dict)
     ends: dict[Source, int] = field(default_factory=dict)  # high watermarks
+    stable_ends: dict[Source, int] = field(default_factory=dict)  # where open transactions begin
+    brokers: dict[int, Address] = field(default_factory=dict)
     leaders: dict[Source, Address] = field(default_factory=dict)
     topic_ids: dict[str, str] = field(default_factory=dict)
 
@@ -31,13 +33,16 @@ def take_survey(admin: AdminClient, sources: Collection[Source], want_start: Col
     """Blocks. Topic ids come last, so that a recreated topic's offsets never pass for the old one's."""
     survey = Survey(time.monotonic())
     survey.starts = _offsets(admin, want_start, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
-    survey.ends = _offsets(admin, sources, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+    survey.stable_ends = _offsets(admin, sources, latest, IsolationLevel.READ_COMMITTED)
+    survey.ends = _offsets(admin, survey.stable_ends, latest)
     for topic in {source.topic for source in sources}:
         with suppress(KafkaException):
             cluster = admin.list_topics(topic, TIMEOUT_S)
+            survey.brokers = {node: (str(one.host), one.port) for node, one in cluster.brokers.items()}
             for number, partition in cluster.topics[topic].partitions.items():
-                if leader := cluster.brokers.get(partition.leader):
-                    survey.leaders[Source(topic, number)] = str(leader.host), leader.port
+                if leader := survey.brokers.get(partition.leader):
+                    survey.leaders[Source(topic, number)] = leader
             if cluster.controller_id in cluster.brokers:
                 answers = admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_S)
                 survey.topic_ids[topic] = str(answers[topic].result().topic_id)
@@ -46,12 +51,17 @@ def take_survey(admin: AdminClient, sources: Collection[Source], want_start: Col
     return survey
 
 
-def _offsets(admin: AdminClient, sources: Collection[Source], which: OffsetSpec) -> dict[Source, int]:
+def _offsets(
+    admin: AdminClient,
+    sources: Collection[Source],
+    which: OffsetSpec,
+    isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+) -> dict[Source, int]:
     if not sources:
         return {}
     answers = admin.list_offsets(
         {TopicPartition(*source): which for source in sources},
-        isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        isolation_level=isolation,
         request_timeout=TIMEOUT_S,
     )
     return {
