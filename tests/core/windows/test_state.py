@@ -11,7 +11,7 @@ from tailwatch.agent.checkpoint import PART_BYTES, Checkpoint
 from tailwatch.core.windows import admission, repeats
 from tailwatch.core.windows.partial import Partial
 from tailwatch.model.errors import TailwatchError
-from tailwatch.model.series import OVERFLOW
+from tailwatch.model.series import FAILED, OVERFLOW
 from tests.support.pipeline import T0_MS, Pipeline, digest_blobs, event, upload
 from tests.support.programs import REPOSITORY
 
@@ -100,6 +100,29 @@ def test_series_past_the_limit_fold_into_an_overflow_series_until_the_hour_close
     assert counts == {(("user", "0"),): 2, (("user", "1"),): 1, (("user", "2"),): 1, ((OVERFLOW, "true"),): 8}
     job.flush([event(3601, user="new")])
     assert not job.output.overflow_events
+
+
+def test_overflow_series_keep_what_objectives_select_on_and_whether_they_failed():
+    objectives = [
+        {"name": "users", "threshold": "1s", "match": {"route": "/users/*"}},
+        {"name": "rest", "threshold": "2s", "except": {"route": ["/users/*", "/health"]}},
+    ]
+    job = Pipeline(group_by="route,pod", max_series=1, objectives=objectives)
+    routes = ["/first", "/health", *(f"/{path}/{n}" for path in ("users", "other") for n in range(2000))]
+    failure = event(1, route="/users/1", **dict([FAILED]))
+    job.flush([*(event(1, 1500, route=route, pod="a") for route in routes), failure])
+    job.wait(10)
+    found = {
+        (one["labels"].get("route"), FAILED[0] in one["labels"]): (one["count"], one["over"])
+        for one in job.records["window"]
+        if one["labels"].keys() & {OVERFLOW, "pod"} == {OVERFLOW}
+    }
+    assert found == {
+        ("/health", False): (1, []),
+        ("/users/*", False): (2000, [{"threshold_ms": 1000, "count": 2000}]),
+        ("/users/*", True): (1, [{"threshold_ms": 1000, "count": 0}]),
+        (None, False): (2000, [{"threshold_ms": 2000, "count": 0}]),
+    }
 
 
 def test_an_explosion_of_service_names_is_bounded_too():

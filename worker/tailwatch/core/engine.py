@@ -12,6 +12,7 @@ import numpy as np
 
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.judge import Judge
+from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.admission import Admission
 from tailwatch.core.windows.block import Block, merge_blocks
 from tailwatch.core.windows.clock import Clock
@@ -51,7 +52,7 @@ class Engine:
             name.removeprefix(_JUDGE): data for name, data in blobs.items() if name.startswith(_JUDGE)
         }
         self.judge = Judge(settings, origin, verdicts)
-        self.admission = Admission(settings.max_series, partition)
+        self.admission = Admission(settings.max_series, partition, Objectives(settings).rules)
         self._recount_series()
         self.output = Output()
 

@@ -47,9 +47,10 @@ class Series(str):
         """The name under which the two series of a pair are put together again."""
         return _named(self.service, tuple(pair for pair in self.labels if pair != FAILED))
 
-    def overflow(self) -> "Series":
-        """Where this series' data goes once the limit on series is reached."""
-        return _named(self.service, ((OVERFLOW, "true"),))
+    def overflow(self, kept: Labels = ()) -> "Series":
+        """Where this series' data goes once the limit on series is reached. Failures stay failures."""
+        labels = {**dict(kept), OVERFLOW: "true", **dict([FAILED] if self.failed else [])}
+        return _named(self.service, tuple(sorted(labels.items())))
 
 
 _named = lru_cache(maxsize=CACHED_SERIES)(Series)

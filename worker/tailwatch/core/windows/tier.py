@@ -1,7 +1,7 @@
 """Tumbling spans of one length: the windows, or the roll-ups."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from tailwatch.core.windows.block import Block
@@ -63,6 +63,16 @@ class Tier:
             return []
         self._late_since_ms = None
         return self._remove([start for start in self._states if self.is_closed(start)], late=True)
+
+    def open_blocks(self) -> Iterator[tuple[int, Block]]:
+        """What the open spans hold, unmerged and oldest first, each with its span's start. Decodes it all."""
+        for start_ms in sorted(self._states):
+            if not self.is_closed(start_ms):
+                yield from ((start_ms, block) for block in self._states[start_ms].blocks())
+
+    def peek(self, start_ms: int, series: Collection[Series]) -> Block | None:
+        """What an open span holds so far of these series, merged, with their evidence. Changes nothing."""
+        return self._states[start_ms].peek(set(series)) if start_ms in self._states else None
 
     def series(self) -> Iterator[Series]:
         return (one for window in self._states.values() for layer in window for one in layer.series)

@@ -4,11 +4,14 @@ Blocks are stacked as they come, and merged only once the newer ones outweigh th
 writes what is new, not the whole hour again, and a value passes through few merges.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import takewhile
+
+import numpy as np
 
 from tailwatch.core.windows.block import Block, join_blocks, merge_blocks
 from tailwatch.digest import Shape
+from tailwatch.model.series import Series
 
 _MOST_LAYERS = 32
 # Merging many series is dear, so the newer blocks may take this much for each, up to a limit.
@@ -68,6 +71,16 @@ class WindowState:
 
     def merged(self, first: int = 0) -> Block:
         return merge_blocks([layer.block() for layer in self._layers[first:]], self._shape)
+
+    def blocks(self) -> Iterator[Block]:
+        return (layer.block() for layer in self._layers)
+
+    def peek(self, series: Set[Series]) -> Block | None:
+        found = []
+        for layer in self._layers:
+            if len(rows := np.flatnonzero(list(map(series.__contains__, layer.series)))):
+                found.append(layer.block().take(rows))
+        return merge_blocks(found, self._shape) if found else None
 
     def _merge_from(self, first: int) -> None:
         self._layers[first:] = [Layer(self._layers[-1].number, self.merged(first))]
