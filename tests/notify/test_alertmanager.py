@@ -71,7 +71,7 @@ def test_an_alert_pages_with_its_evidence_and_resolves(agent, alertmanager, acti
     }
     assert "version=v2: 96% of slow, 4% of all" in alert["annotations"]["description"]
     assert alert["annotations"]["runbook_url"] == "https://wiki.example/slow"
-    assert alert["generatorURL"] == "https://tailwatch.example/"
+    assert alert["generatorURL"].startswith("https://tailwatch.example/#service=checkout&from=")
     assert 14 * 60 < seconds_left(alert) <= 15 * 60
 
     wait_for(pages, "the page")

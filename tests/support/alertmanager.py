@@ -56,7 +56,10 @@ class Alertmanager:
 
 
 class Receiver:
-    """Keeps the JSON of each POST that it accepts. `respond(body)` gives the status, and may block."""
+    """Keeps the JSON of each POST that it accepts.
+
+    `respond(body)` gives the status, or that and the headers, and may block.
+    """
 
     def __init__(self, respond=lambda body: 200):
         self.respond, self.bodies, self.headers, self.attempts = respond, [], [], 0
@@ -66,16 +69,23 @@ class Receiver:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 receiver.attempts += 1
-                if (status := receiver.respond(body)) == 200:
+                answer = receiver.respond(body)
+                status, headers = answer if isinstance(answer, tuple) else (answer, {})
+                if status < 300:
                     receiver.headers.append(self.headers)
                     receiver.bodies.append(body)
                 self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
                 self.end_headers()
 
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self._server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):

@@ -80,10 +80,12 @@ class DeliveryPositions:
     def load(self, target: str, partitions: Iterable[int]) -> dict[int, Position]:
         """Leaves out a partition that has none, or one from an earlier topic of the same name."""
         group = self._group(f"notify.{target}")
+        places = _committed(group, self._topic, partitions)
+        stored = {place.partition: Position.parse(place.offset, place.metadata) for place in places}
         return {
-            place.partition: Position.parse(place.offset, place.metadata)
-            for place in _committed(group, self._topic, partitions)
-            if place.offset <= self._end(group, place.partition)
+            partition: position
+            for partition, position in stored.items()
+            if max(position.offset, position.listed_until) <= self._end(group, partition)
         }
 
     def save(self, target: str, positions: Mapping[int, Position]) -> None:

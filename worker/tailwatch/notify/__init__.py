@@ -1,1 +1,1 @@
-"""Delivery of committed alerts to Alertmanager and to webhooks."""
+"""Delivery of committed alerts to Alertmanager, Slack, PagerDuty and other webhooks."""

@@ -1,22 +1,23 @@
 """One Alertmanager replica, through API v2. Alerts there lapse unless they are sent again and again."""
 
-import re
+import threading
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
+from functools import partial
+from heapq import nsmallest
 from typing import Any
-from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from tailwatch.config.settings import Settings
-from tailwatch.core.slo.wording import details, subject, summary
-from tailwatch.model.alerts import AlertRecord, Kind
+from tailwatch.core.slo.wording import subject, summary
+from tailwatch.model.alerts import AlertRecord, Kind, alert_identity
 from tailwatch.model.times import format_time
+from tailwatch.notify.endpoint import Endpoint, Post
 from tailwatch.notify.metrics import DeliveryMetrics
-from tailwatch.notify.outbox import Outbox, WaitingAlert
-from tailwatch.notify.positions import DeliveryPositions
-from tailwatch.notify.target import Target
-from tailwatch.runtime import wall_clock
+from tailwatch.notify.outbox import Outbox, ReadAlert
+from tailwatch.notify.target import ServiceKey, Target, Turn
+from tailwatch.runtime.label_names import prometheus_name
+from tailwatch.runtime.wall_clock import now_ms
 
 RESEND_S = 30.0
 LIFETIME_MS = 15 * 60_000  # so that a worker that is down resolves nothing
@@ -24,7 +25,8 @@ REPEAT_RESOLVED_MS = 5 * 60_000
 HEARTBEAT_LIFETIME_MS = 2 * 60_000
 MOVING_MS = 15_000  # the pipeline reports several times in this long
 _BATCH = 200
-_PATH = "/api/v2/alerts"
+_LIVE_MS = 60_000
+_HEARTBEAT = ""  # takes its turn as a service, under a name that none can have
 _NAMES: dict[Kind, str] = {
     "quantile": "TailwatchLatencyHigh",
     "fast_burn": "TailwatchFastBurn",
@@ -34,120 +36,180 @@ _NAMES: dict[Kind, str] = {
 
 
 @dataclass
-class _Page:
-    labels: dict[str, str]
-    annotations: dict[str, str]
+class HeldAlert:
+    """An alert that Alertmanager holds, or is about to."""
+
+    record: AlertRecord  # with the latest figures
     starts_ms: int
-    ends_ms: int | None = None  # None while it fires
-    due_at: float = 0  # on the monotonic clock
+    resolution: AlertRecord | None = None
+    ends_ms: int | None = None
+    due_at_s: float = 0  # on the monotonic clock
+
+    def postable(self, endpoint: Endpoint) -> dict[str, Any]:
+        """Once resolved, it keeps the annotations that say what the incident was."""
+        record, sections = self.record, endpoint.links.plain_details(self.record)
+        if self.resolution and (worst := endpoint.links.plain_details(self.resolution).get("worst")):
+            sections["worst"] = worst
+        link = endpoint.links.page(self.resolution or record)
+        annotations = {
+            "summary": f"{subject(record)}: {summary(record)}",
+            "description": "\n".join(sections.values()),
+            **sections,
+            **({"runbook_url": record["runbook"]} if record["runbook"] else {}),
+            **({"resolution": summary(self.resolution)} if self.resolution else {}),
+        }
+        ends_ms = self.ends_ms or now_ms() + LIFETIME_MS
+        return _postable(_labels(record, endpoint.prefix), annotations, self.starts_ms, ends_ms, link)
 
 
-_Pages = dict[frozenset[tuple[str, str]], _Page]
+@dataclass
+class _Heartbeat:
+    starts_ms: int
+    moved_ms: int = 0
+    due_at_s: float = 0
+
+
+_HeldAlerts = dict[tuple[object, ...], HeldAlert]  # one service's, by what their labels are made of
 
 
 class Alertmanager(Target):
-    def __init__(
-        self, number: int, settings: Settings, positions: DeliveryPositions, metrics: DeliveryMetrics
-    ) -> None:
-        url = urlsplit(settings.alertmanager[number])
-        url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
-        # The position follows the replica when the list is reordered or a password changes.
-        replica = blake2b(f"{url.hostname}:{url.port}{url.path}".encode(), digest_size=4).hexdigest()
-        headers = settings.notify.alertmanager_headers
-        super().__init__(
-            f"alertmanager.{number}", url.geturl(), headers, positions, metrics, f"alertmanager.{replica}"
-        )
-        self._prefix, self._link = settings.prefix, settings.notify.external_url
-        self._pages: WeakKeyDictionary[Outbox, _Pages] = WeakKeyDictionary()  # they go with their partition
-        self._heartbeats: WeakKeyDictionary[Outbox, _Page] = WeakKeyDictionary()
-        self.moved_ms: dict[int, int] = {}  # when each partition last moved; empty if there is no heartbeat
+    def __init__(self, endpoint: Endpoint, metrics: DeliveryMetrics, progressed: threading.Event) -> None:
+        super().__init__(endpoint, metrics, progressed)
+        # Weak, so that they go with their partition.
+        self._held: WeakKeyDictionary[Outbox, dict[str, _HeldAlerts]] = WeakKeyDictionary()
+        self._heartbeats: WeakKeyDictionary[Outbox, _Heartbeat] = WeakKeyDictionary()
 
-    def _deliver(self) -> bool:
-        now_ms = wall_clock.now_ms()
+    def beat(self, partition: int) -> None:
         with self.lock:
-            loaded = {number: outbox for number, outbox in self.outboxes.items() if outbox.loaded}
-            taken = {outbox: list(outbox.due(now_ms)) for outbox in loaded.values()}
-        pages = [page for outbox, entries in taken.items() for page in self._update(outbox, entries, now_ms)]
-        pages += [
-            page for number, outbox in loaded.items() if (page := self._heartbeat(number, outbox, now_ms))
-        ]
-        # News goes before repeats.
-        due = sorted(
-            (page for page in pages if page.due_at <= time.monotonic()), key=lambda page: page.due_at
-        )
-        for first in range(0, len(due), _BATCH):
-            batch = due[first : first + _BATCH]
-            self._post([self._postable(page) for page in batch])
-            for page in batch:
-                page.due_at = time.monotonic() + RESEND_S
-        with self.lock:
-            for outbox, entries in taken.items():
-                for entry in entries:
-                    outbox.done(entry)
-        return False
+            if (outbox := self.outboxes.get(partition)) is not None:
+                self._heartbeats.setdefault(outbox, _Heartbeat(now_ms())).moved_ms = now_ms()
 
-    def _update(self, outbox: Outbox, entries: list[WaitingAlert], now_ms: int) -> list[_Page]:
-        """A partition's pages, after these entries. Doing it twice changes nothing."""
-        pages = self._pages.setdefault(outbox, {})
-        records = [*outbox.told_firing.values(), *(entry.record for entry in entries)]
-        outbox.told_firing.clear()
-        for record in records:
-            labels = self._labels(record)
-            key = frozenset(labels.items())
-            if record["state"] == "firing" or key not in pages:
-                pages[key] = _Page(labels, _annotations(record), min(record["at"], now_ms))
+    def refresh(self, partition: int, records: Iterable[AlertRecord]) -> None:
+        """Later figures of alerts that it holds as firing. They go out behind any news."""
+        with self.lock:
+            outbox = self.outboxes.get(partition)
+            services = self._held_in(outbox) if outbox is not None and outbox.loaded else {}
+            for record in records:
+                held = services.get(record["service"], {}).get(_key(record))
+                if (
+                    held
+                    and not held.resolution
+                    and held.record["since"] == record["since"]
+                    and held.record != record
+                ):
+                    held.record, held.due_at_s = record, min(held.due_at_s, time.monotonic())
+
+    def _repeats_due(self) -> Iterator[ServiceKey]:
+        now_s = time.monotonic()
+        for partition, outbox in self.outboxes.items():
+            for service, held in self._held_in(outbox).items() if outbox.loaded else ():
+                if any(one.due_at_s <= now_s for one in held.values()):
+                    yield ServiceKey(partition, service)
+            beat = self._heartbeats.get(outbox)
+            if beat and beat.due_at_s <= now_s and now_ms() - beat.moved_ms <= MOVING_MS:
+                yield ServiceKey(partition, _HEARTBEAT)
+
+    def _fill(self, turn: Turn, outbox: Outbox, key: ServiceKey) -> bool:
+        batch = turn.posts[0].body if turn.posts else []
+        if key.service != _HEARTBEAT:
+            batch += self._due_alerts(turn, outbox, key.service, _BATCH - len(batch))
+        elif beat := self._heartbeats.get(outbox):
+            batch.append(self._postable_heartbeat(key.partition, beat))
+            turn.when_sent.append(partial(setattr, beat, "due_at_s", time.monotonic() + RESEND_S))
+        turn.posts[:] = [Post(batch)] if batch else []
+        return len(batch) < _BATCH
+
+    def _due_alerts(self, turn: Turn, outbox: Outbox, service: str, room: int) -> list[dict[str, Any]]:
+        """News, and then repeats. After a failed POST the same news is applied again, to the same end."""
+        if not outbox.loaded:
+            return []
+        services, now = self._held_in(outbox), now_ms()
+        held, news = services.setdefault(service, {}), outbox.take(service, now, room)
+        for alert in news:
+            record = alert.record
+            if record["state"] == "firing" or _key(record) not in held:
+                held[_key(record)] = HeldAlert(record, _starts_ms(alert))
             if record["state"] != "firing":
-                # It keeps the annotations that say what the incident was.
-                pages[key].annotations["resolution"] = summary(record)
-                pages[key].ends_ms, pages[key].due_at = now_ms, 0
-        for key, page in list(pages.items()):
-            if page.ends_ms and now_ms - page.ends_ms > REPEAT_RESOLVED_MS:
-                del pages[key]
-        return list(pages.values())
+                ended = held[_key(record)]
+                ended.resolution, ended.ends_ms = record, now
+            held[_key(record)].due_at_s = -1
+        due = [one for one in held.values() if one.due_at_s <= time.monotonic()]
+        sent = [(one, one.record) for one in nsmallest(room, due, key=lambda one: one.due_at_s)]
 
-    def _heartbeat(self, partition: int, outbox: Outbox, now_ms: int) -> _Page | None:
-        moved_ms = self.moved_ms.get(partition, 0)
-        if now_ms - moved_ms > MOVING_MS:
-            return None
-        labels = {"alertname": "TailwatchHeartbeat", "tailwatch": self._prefix, "severity": "none"}
+        def note_sent() -> None:
+            outbox.done(news)
+            for one, record in sent:
+                one.due_at_s = time.monotonic() + (RESEND_S if one.record is record else 0)
+                if one.ends_ms and now - one.ends_ms > REPEAT_RESOLVED_MS:
+                    del held[_key(record)]
+            if not held:
+                del services[service]
+
+        turn.when_sent.append(note_sent)
+        return [one.postable(self.endpoint) for one, _ in sent]
+
+    def _held_in(self, outbox: Outbox) -> dict[str, _HeldAlerts]:
+        """For a loaded outbox. It starts from what the partition's last owner had sent."""
+        if outbox not in self._held:
+            self._held[outbox] = {
+                service: {
+                    _key(alert.record): HeldAlert(alert.record, _starts_ms(alert))
+                    for alert in own.firing.values()
+                }
+                for service, own in outbox.services.items()
+            }
+        return self._held[outbox]
+
+    def _postable_heartbeat(self, partition: int, beat: _Heartbeat) -> dict[str, Any]:
+        labels = {"alertname": "TailwatchHeartbeat", "tailwatch": self.endpoint.prefix, "severity": "none"}
         annotations = {"summary": "Always firing while this partition of the pipeline moves."}
-        page = _Page(labels | {"partition": str(partition)}, annotations, now_ms)
-        page = self._heartbeats.setdefault(outbox, page)
-        page.ends_ms = moved_ms + HEARTBEAT_LIFETIME_MS
-        return page
-
-    def _labels(self, record: AlertRecord) -> dict[str, str]:
-        labels = record["extra_labels"] | {
-            "alertname": _NAMES.get(record["kind"], "Tailwatch"),
-            "tailwatch": self._prefix,
-            "objective": record["objective"],
-            "kind": record["kind"],
-            "service": record["service"],
-            "severity": record["severity"],
-        }
-        for name, value in sorted(record["labels"].items()):
-            name = re.sub(r"[^A-Za-z0-9_]", "_", name)
-            while name in labels or not re.match(r"[A-Za-z_]", name):
-                name = f"label_{name}"
-            labels[name] = value
-        return labels
-
-    def _postable(self, page: _Page) -> dict[str, Any]:
-        ends_ms = page.ends_ms or wall_clock.now_ms() + LIFETIME_MS
-        return {
-            "labels": page.labels,
-            "annotations": page.annotations,
-            "startsAt": format_time(min(page.starts_ms, ends_ms)),
-            "endsAt": format_time(ends_ms),
-            **({"generatorURL": self._link} if self._link else {}),
-        }
+        ends_ms, link = beat.moved_ms + HEARTBEAT_LIFETIME_MS, self.endpoint.links.page_url
+        return _postable(labels | {"partition": str(partition)}, annotations, beat.starts_ms, ends_ms, link)
 
 
-def _annotations(record: AlertRecord) -> dict[str, str]:
-    sections = details(record)
+def _starts_ms(alert: ReadAlert) -> int:
+    """A live alert starts when it was raised, not when its window ended.
+
+    Alertmanager skips `group_wait` for an older alert, and would notify of half an incident.
+    """
+    at_ms = alert.record["at"]
+    return min(alert.written_ms if alert.written_ms - at_ms < _LIVE_MS else at_ms, now_ms())
+
+
+def _key(record: AlertRecord) -> tuple[object, ...]:
+    return (
+        alert_identity(record),
+        _name(record),
+        record["severity"],
+        frozenset(record["extra_labels"].items()),
+    )
+
+
+def _name(record: AlertRecord) -> str:
+    return _NAMES.get(record["kind"], "Tailwatch")
+
+
+def _labels(record: AlertRecord, prefix: str) -> dict[str, str]:
+    labels = record["extra_labels"] | {
+        "alertname": _name(record),
+        "tailwatch": prefix,
+        "objective": record["objective"],
+        "kind": record["kind"],
+        "service": record["service"],
+        "severity": record["severity"],
+    }
+    for name, value in sorted(record["labels"].items()):
+        labels[prometheus_name(name, labels)] = value
+    return labels
+
+
+def _postable(
+    labels: dict[str, str], annotations: dict[str, str], starts_ms: int, ends_ms: int, link: str | None
+) -> dict[str, Any]:
     return {
-        "summary": f"{subject(record)}: {summary(record)}",
-        "description": "\n".join(line for lines in sections.values() for line in lines),
-        **{heading: "\n".join(lines) for heading, lines in sections.items()},
-        **({"runbook_url": record["runbook"]} if record["runbook"] else {}),
+        "labels": labels,
+        "annotations": annotations,
+        "startsAt": format_time(min(starts_ms, ends_ms)),
+        "endsAt": format_time(ends_ms),
+        **({"generatorURL": link} if link else {}),
     }

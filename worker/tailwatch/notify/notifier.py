@@ -3,19 +3,21 @@
 import logging
 import threading
 import time
-from collections.abc import Set
-from typing import cast
+from collections.abc import Iterable, Sequence, Set
 
 from prometheus_client import CollectorRegistry
 from tenacity import RetryCallState, Retrying, wait_exponential
 
 from tailwatch.config.settings import Settings
+from tailwatch.kafka.delivery_positions import DeliveryPositions
 from tailwatch.kafka.follow import Fetched, Follower
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.notify.alertmanager import Alertmanager
+from tailwatch.notify.bookkeeper import Bookkeeper
+from tailwatch.notify.endpoint import endpoints
+from tailwatch.notify.listed_records import read_listed
 from tailwatch.notify.metrics import DeliveryMetrics
-from tailwatch.notify.outbox import Outbox, WaitingAlert
-from tailwatch.notify.positions import DeliveryPositions
+from tailwatch.notify.outbox import Outbox, ReadAlert, first_position
 from tailwatch.notify.target import Target
 from tailwatch.notify.webhook import Webhook
 from tailwatch.outputs.encodings import OutputReader
@@ -24,38 +26,31 @@ from tailwatch.runtime.wall_clock import now_ms
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.05
+_TICK_S = 0.5
+_BETWEEN_SAVES_S = 0.1
 _LONG_AGO_MS = 5 * 60_000
 
 
 class Notifier:
-    """Only `join` blocks. Any thread may call any method."""
+    """Only `join` blocks. Any thread may call any method. With no targets, it reads nothing."""
 
     def __init__(self, settings: Settings, registry: CollectorRegistry) -> None:
         self._settings, self._reader = settings, OutputReader(settings)
         self._metrics, self._positions = DeliveryMetrics(registry), DeliveryPositions(settings)
-        shared = self._positions, self._metrics
-        self._replicas = [
-            Alertmanager(number, settings, *shared) for number in range(len(settings.alertmanager))
-        ]
-        self._targets: list[Target] = [
-            Webhook(f"webhook.{name}", hook.url.get_secret_value(), hook.headers, *shared)
-            for name, hook in settings.notify.webhooks.items()
-            if hook.url
-        ]
-        self._targets += self._replicas
         self._lock = threading.Lock()
+        self._targets: list[Target] = []  # replaced whole
+        self._known_positions: set[str] = set()  # of every target that this process has had
         self._assigned: frozenset[int] = frozenset()
         self._caught_up: set[int] = set()  # by their latest reports
         self._latest_verdict_ms: dict[int, int | None] = {}  # likewise
         self._reported: set[int] = set()  # since the end of the topic was last marked
         self._lost: set[int] = set()  # since the topic was last opened; another worker may have moved them on
-        self._next: dict[int, int] = {}  # the offset to read, for each partition that the targets know
-        self._stopping = threading.Event()
-        self._threads = [threading.Thread(target=self._run, name="notifier", daemon=True)]
-        self._threads += [
-            threading.Thread(target=target.run, args=[self._stopping], name=target.name, daemon=True)
-            for target in self._targets
+        self._stopping, self._progressed = threading.Event(), threading.Event()
+        self._threads = [
+            threading.Thread(target=work, name="notifier", daemon=True)
+            for work in (self._read_forever, self._tick_forever, self._save_forever)
         ]
+        self.reload(settings)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -63,15 +58,36 @@ class Notifier:
 
     def stop(self) -> None:
         """What is still undelivered is left to the partition's next owner."""
-        self._stopping.set()
-        for target in self._targets:
-            target.wake.set()
+        with self._lock:
+            self._stopping.set()
+            for target in self._targets:
+                target.stop()
+        self._progressed.set()
 
     def join(self, timeout_s: float) -> None:
         """After `stop`, let a POST under way finish and store its position, so that it is not repeated."""
         deadline = time.monotonic() + timeout_s
         for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join(max(0, deadline - time.monotonic()))
+
+    def reload(self, settings: Settings) -> None:
+        """Deliver to these settings' targets from now on. One that keeps its name keeps what waits for it."""
+        wanted = {endpoint.stored_as: endpoint for endpoint in endpoints(settings)}
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            targets = {target.endpoint.stored_as: target for target in self._targets}
+            for stored_as in targets.keys() - wanted.keys():
+                targets.pop(stored_as).stop()
+            for stored_as, endpoint in wanted.items():
+                if stored_as not in targets:
+                    kind = Alertmanager if endpoint.format == "alertmanager" else Webhook
+                    targets[stored_as] = kind(endpoint, self._metrics, self._progressed)
+                targets[stored_as].redirect(endpoint)
+            self._settings, self._known_positions = settings, self._known_positions | wanted.keys()
+            if list(targets.values()) != self._targets:
+                self._targets = list(targets.values())
+        self._metrics.watch(self._targets)
 
     def assign(self, partitions: Set[int]) -> None:
         with self._lock:
@@ -90,10 +106,33 @@ class Notifier:
             self._reported.add(partition)
             self._latest_verdict_ms[partition] = latest_verdict_ms
             (self._caught_up.add if caught_up else self._caught_up.discard)(partition)
-        for replica in self._replicas if self._settings.notify.heartbeat else ():
-            replica.moved_ms[partition] = now_ms()
+        for replica in self._replicas() if self._settings.notify.heartbeat else ():
+            replica.beat(partition)
 
-    def _run(self) -> None:
+    def refresh(self, partition: int, records: Sequence[AlertRecord]) -> None:
+        """Later figures of firing alerts, once committed."""
+        for replica in self._replicas() if records else ():
+            replica.refresh(partition, records)
+
+    def _replicas(self) -> list[Alertmanager]:
+        return [target for target in self._targets if isinstance(target, Alertmanager)]
+
+    def _tick_forever(self) -> None:
+        """For what falls due with time alone. It never waits for Kafka, so pages outlive its outages."""
+        while not self._stopping.wait(_TICK_S):
+            for target in self._targets:
+                target.queue_what_is_due()
+
+    def _save_forever(self) -> None:
+        bookkeeper, is_last = Bookkeeper(self._positions, self._metrics), False
+        while not is_last:
+            self._progressed.wait(_POLL_S if self._stopping.is_set() else 1)
+            self._progressed.clear()
+            is_last = self._stopping.is_set() and not any(target.is_running for target in self._targets)
+            bookkeeper.save(self._targets)
+            self._stopping.wait(_BETWEEN_SAVES_S)
+
+    def _read_forever(self) -> None:
         def pause(seconds: float) -> None:
             self._stopping.wait(seconds)
 
@@ -103,25 +142,32 @@ class Notifier:
 
     def _log_failure(self, state: RetryCallState) -> None:
         self._metrics.errors.inc()
-        log.warning(
-            "cannot read alerts to deliver; trying again: %s", state.outcome and state.outcome.exception()
-        )
+        error = state.outcome and state.outcome.exception()
+        log.warning("cannot read alerts to deliver; trying again: %s", error)
 
     def _follow(self) -> None:
-        """Read until the assignment changes."""
+        """Read until the partitions or the targets change."""
         with self._lock:
-            assigned, lost, self._lost = self._assigned, self._lost, set()
-        self._forget(lost)
-        if self._stopping.is_set() or not assigned:
+            targets, assigned, lost, self._lost = self._targets, self._assigned, self._lost, set()
+        for target in targets:
+            with target.lock:
+                target.outboxes = {n: outbox for n, outbox in target.outboxes.items() if n not in lost}
+        if self._stopping.is_set() or not assigned or not targets:
             self._stopping.wait(_POLL_S)
             return
-        self._adopt(assigned - self._next.keys())
+        self._adopt(targets, assigned)
+        starts = {partition: self._read_up_to_start(targets, partition) for partition in assigned}
         with self._lock:
             vouched = set(self._caught_up)
-        with Follower(self._settings, self._settings.topics.alerts, self._next, assigned) as follower:
-            while not self._stopping.is_set() and self._assigned == assigned and not self._lost:
+        with Follower(self._settings, self._settings.topics.alerts, starts, assigned) as follower:
+            while (
+                not self._stopping.is_set()
+                and self._assigned == assigned
+                and not self._lost
+                and self._targets is targets
+            ):
                 if follower.at_end:
-                    self._reach_end(follower.positions, vouched)
+                    self._reach_end(targets, follower.positions, vouched)
                     with self._lock:
                         vouched, self._reported = self._reported & self._caught_up, set()
                     # A report vouches for what was committed before it, and all of that must be read first:
@@ -129,49 +175,56 @@ class Notifier:
                     if vouched:
                         follower.mark_end()
                         if follower.at_end:
-                            self._reach_end(follower.positions, vouched)
-                for fetched in follower.poll(_POLL_S):
-                    self._accept(fetched)
+                            self._reach_end(targets, follower.positions, vouched)
+                self._accept(targets, follower.poll(_POLL_S))
 
-    def _forget(self, partitions: Set[int]) -> None:
-        for partition in partitions:
-            self._next.pop(partition, None)
-            for target in self._targets:
-                with target.lock:
-                    target.outboxes.pop(partition, None)
-
-    def _adopt(self, partitions: Set[int]) -> None:
+    def _adopt(self, targets: list[Target], partitions: Set[int]) -> None:
+        """Give each target an outbox for each partition, at its stored position."""
+        missing = {target: partitions - target.outboxes.keys() for target in targets}
+        if not (wanted := set[int]().union(*missing.values())):
+            return
+        stored = {name: self._positions.load(name, wanted) for name in self._known_positions}
         long_ago_ms = _LONG_AGO_MS + self._settings.grace.ms
-        for target in self._targets if partitions else ():
-            stored = self._positions.load(target.stored_as, partitions)
-            with target.lock:
-                target.outboxes |= {number: Outbox(stored.get(number), long_ago_ms) for number in partitions}
-        self._next |= dict.fromkeys(partitions, 0)
-
-    def _accept(self, fetched: Fetched) -> None:
-        try:
-            record = cast(AlertRecord, self._reader.decode("alert", fetched.value))
-        except ValueError as error:
-            self._metrics.errors.inc()
-            log.error(
-                "skipped offset %d of alerts partition %d: %s", fetched.offset, fetched.partition, error
-            )
-        else:
-            for target in self._targets:
+        for target, numbers in missing.items():
+            for number in numbers:
+                own = stored[target.endpoint.stored_as].get(number)
+                position = own or first_position(
+                    other[number] for other in stored.values() if number in other
+                )
                 with target.lock:
-                    target.outboxes[fetched.partition].add(
-                        WaitingAlert(fetched.offset, record, fetched.timestamp_ms, now_ms())
-                    )
-        self._next[fetched.partition] = fetched.offset + 1
+                    target.outboxes[number] = Outbox(position, own is None, long_ago_ms)
 
-    def _reach_end(self, positions: dict[int, int], vouched: Set[int]) -> None:
+    def _read_up_to_start(self, targets: list[Target], partition: int) -> int:
+        """Read the few old records that still matter, and return the offset from which all do."""
+        outboxes = [target.outboxes[partition] for target in targets]
+        start = min(outbox.read_from for outbox in outboxes)
+        listed = {offset for outbox in outboxes for offset in outbox.listed if offset < start}
+        self._accept(targets, read_listed(self._settings, partition, listed))
+        return start
+
+    def _accept(self, targets: list[Target], records: Iterable[Fetched]) -> None:
+        for fetched in records:
+            try:
+                record = self._reader.alert(fetched.value, fetched.headers)
+            except ValueError as error:
+                self._metrics.errors.inc()
+                log.error(
+                    "skipped offset %d of alerts partition %d: %s", fetched.offset, fetched.partition, error
+                )
+                continue
+            alert = ReadAlert(fetched.offset, record, fetched.timestamp_ms, now_ms())
+            for target in targets:
+                with target.lock:
+                    target.outboxes[fetched.partition].add(alert)
+
+    def _reach_end(self, targets: list[Target], positions: dict[int, int], vouched: Set[int]) -> None:
         with self._lock:
-            caught_up = vouched & self._caught_up
-        for target in self._targets:
+            caught_up, latest_ms = vouched & self._caught_up, dict(self._latest_verdict_ms)
+        for target in targets:
             with target.lock:
-                for partition, offset in positions.items():
-                    latest_ms = self._latest_verdict_ms.get(partition)
-                    target.outboxes[partition].reach_end(offset, partition in caught_up, latest_ms)
-                has_news = any(target.outboxes[partition] for partition in caught_up)
-            if has_news:
-                target.wake.set()
+                moved = [
+                    target.outboxes[number].reach_end(offset, number in caught_up, latest_ms.get(number))
+                    for number, offset in positions.items()
+                ]
+            if any(moved):
+                target.queue_what_is_due()

@@ -1,0 +1,105 @@
+"""What the settings say of one target, and a POST to it."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
+
+import orjson
+import requests
+from pydantic import SecretStr
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
+
+from tailwatch.config.notify import PAGERDUTY_URL
+from tailwatch.config.settings import Settings
+from tailwatch.notify.links import Links
+
+TIMEOUT_S = 10
+_LONGEST_RETRY_AFTER_S = 3600
+_ALERTMANAGER_PATH = "/api/v2/alerts"
+# The fault is in the request, so repeating it would only hold up the alerts behind it.
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+# Slack takes one message a second, and PagerDuty 120 events a minute.
+SECONDS_BETWEEN_POSTS = {"slack": 1.0, "pagerduty": 0.5}
+
+
+class DeliveryFailed(Exception):
+    """Its text is safe to log, unlike that of the HTTP client's errors, which quote the URL."""
+
+    def __init__(self, cause: str, retry_after_s: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after_s = retry_after_s
+
+
+class DeliveryRefused(DeliveryFailed):
+    """The target will never take this POST."""
+
+
+class Post(NamedTuple):
+    body: Any
+    headers: Mapping[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str  # in logs and metrics
+    stored_as: str  # names its position in the alerts topic
+    format: Literal["alertmanager", "json", "slack", "pagerduty"]
+    url: str = field(repr=False)
+    headers: Mapping[str, SecretStr]
+    links: Links
+    prefix: str
+    routing_key: SecretStr | None = None
+
+    def send(self, post: Post) -> None:
+        """Blocks. Raises DeliveryFailed."""
+        headers = {name: value.get_secret_value() for name, value in self.headers.items()}
+        headers |= {"Content-Type": "application/json", "User-Agent": "tailwatch", **post.headers}
+        try:
+            # A redirect would turn the POST into a GET, and the answer's body is of no use.
+            with requests.post(
+                self.url,
+                orjson.dumps(post.body),
+                headers=headers,
+                timeout=TIMEOUT_S,
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                status, retry_after = response.status_code, response.headers.get("Retry-After", "0")
+        except (OSError, ValueError) as error:
+            raise DeliveryFailed(type(error).__name__) from None
+        if status in _REFUSALS:
+            hint = "; Slack and PagerDuty need the webhook's `format` set" if self.format == "json" else ""
+            raise DeliveryRefused(f"HTTP {status}{hint}")
+        if not 200 <= status < 300:
+            raise DeliveryFailed(f"HTTP {status}", _retry_after_s(retry_after))
+
+
+def endpoints(settings: Settings) -> list[Endpoint]:
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # its lines quote the URL
+    notify, shared = settings.notify, (Links.of(settings), settings.prefix)
+    found = []
+    for name, hook in notify.webhooks.items():
+        name, url = f"webhook.{name}", hook.url.get_secret_value() if hook.url else PAGERDUTY_URL
+        found.append(Endpoint(name, name, hook.format, url, hook.headers, *shared, hook.routing_key))
+    for number, parts in enumerate(map(urlsplit, settings.alertmanager)):
+        parts = parts._replace(
+            path=parts.path.rstrip("/").removesuffix(_ALERTMANAGER_PATH) + _ALERTMANAGER_PATH
+        )
+        # The position follows the replica when the list is reordered or a password changes.
+        replica = blake2b(f"{parts.hostname}:{parts.port}{parts.path}".encode(), digest_size=4).hexdigest()
+        names = f"alertmanager.{number}", f"alertmanager.{replica}"
+        found.append(Endpoint(*names, "alertmanager", parts.geturl(), notify.alertmanager_headers, *shared))
+    return found
+
+
+def _retry_after_s(header: str) -> float:
+    """It gives seconds or a date."""
+    with suppress(InvalidHeader, ValueError, OverflowError):
+        return min(Retry().parse_retry_after(header), _LONGEST_RETRY_AFTER_S)
+    return 0
