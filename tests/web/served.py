@@ -9,8 +9,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from prometheus_client import CollectorRegistry
-
+from tailwatch.runtime.metrics import Metrics
 from tailwatch.web.server import serve
 from tests.outputs.samples import ALERT
 from tests.query.published import MINUTE, T0, THRESHOLD_MS
@@ -25,7 +24,7 @@ def served(settings):
 
     async def run():
         async with serve(
-            settings.model_copy(update={"http": "127.0.0.1:0"}), CollectorRegistry(), []
+            settings.model_copy(update={"http": "127.0.0.1:0"}), Metrics().registry, []
         ) as bound:
             port.set_result(bound)
             await asyncio.to_thread(stopping.wait)

@@ -34,7 +34,7 @@ class Partition:
         self._transactions = claim.transactions
         self._checkpoint = Checkpoint(self.number, job.layout, entries)
         self.engine = Engine(job.settings, job.origin, self.number, self._checkpoint.blobs)
-        self.reporter = Reporter(job)
+        self.reporter = Reporter(job, self.number)
         self.next_offset = self.committed_offset = self._checkpoint.next_offset
         self.off_course = False  # the fetcher is not where the state is
         self._committed_at_s = self._status_at_s = 0.0

@@ -7,33 +7,43 @@ from heapq import nsmallest
 
 from cachetools import TTLCache
 
+from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine, Output
 from tailwatch.core.slo.judge import Verdict
 from tailwatch.kafka.job import Job
 from tailwatch.model.alerts import STATES
 from tailwatch.model.series import Series
 from tailwatch.runtime.metrics import PERCENTILES, PartitionView
+from tailwatch.runtime.request_counters import RequestCounters
 
 log = logging.getLogger(__name__)
 
-# A scrape costs about 30 µs a sample, so only the busiest series and the worst verdicts are shown.
-MOST_SHOWN = 500
 _SHOWN_FOR_S = 300.0
 _WARN_EVERY_S = 300.0
 
 
 class Reporter:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    """Gauges show only the busiest series and the worst verdicts. Counters count every request."""
+
+    def __init__(self, job: Job, partition: int) -> None:
+        self._job, self._most_shown = job, job.settings.max_metric_series
+        if partition not in job.metrics.requests:
+            job.metrics.requests[partition] = RequestCounters(job.settings, partition)
+        self._requests = job.metrics.requests[partition]
+        self.reload(job.settings)
         self.view = PartitionView()
         self._verdicts: list[Verdict] = []
         shown_for_s = max(_SHOWN_FOR_S, 2 * job.settings.window.seconds)
-        self._percentiles_ms: TTLCache[Series, list[float]] = TTLCache(MOST_SHOWN, shown_for_s)
+        self._percentiles_ms: TTLCache[Series, list[float]] = TTLCache(self._most_shown, shown_for_s)
         self._warned_at_s = -_WARN_EVERY_S
+
+    def reload(self, settings: Settings) -> None:
+        """Count by these settings' objectives from now on."""
+        self._requests.configure(settings)
 
     def note_verdicts(self, verdicts: Iterable[Verdict]) -> None:
         self._verdicts = nsmallest(
-            MOST_SHOWN, verdicts, key=lambda one: (not one.firing, STATES.index(one.state))
+            self._most_shown, verdicts, key=lambda one: (not one.firing, STATES.index(one.state))
         )
 
     def note_commit(self, output: Output, engine: Engine, state_bytes: int) -> None:
@@ -44,6 +54,8 @@ class Reporter:
         metrics.output.labels("alert").inc(len(output.alerts))
         for closed in output.closed:
             metrics.output.labels(closed.kind).inc(len(closed.block))
+            if closed.kind == "window":
+                self._requests.add(closed)
         for alert in output.alerts:
             log.info("Alert %s: %s of %r", alert["state"], alert["objective"], alert["service"])
         self._warn_of_overflow(output)
@@ -60,8 +72,8 @@ class Reporter:
 
     def _note_percentiles(self, output: Output) -> None:
         windows = [closed.block for closed in output.closed if closed.kind == "window" and not closed.late]
-        for block in windows[-1:]:
-            busiest = block.take(block.digests.count.argsort()[-MOST_SHOWN:])
+        for block in windows[-1:] if self._most_shown else ():
+            busiest = block.take(block.digests.count.argsort()[-self._most_shown :])
             values_ms = busiest.digests.quantiles(list(PERCENTILES.values())).tolist()
             self._percentiles_ms.update(zip(busiest.series, values_ms, strict=True))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -12,6 +12,8 @@ from tailwatch.core.slo.judge import Verdict
 from tailwatch.model.columns import Source
 from tailwatch.model.series import Series
 from tailwatch.model.validity import RejectReason
+from tailwatch.runtime.exposition import Exposition
+from tailwatch.runtime.request_counters import RequestCounters, request_text
 from tailwatch.runtime.wall_clock import now_ms
 
 PERCENTILES = {"50": 0.5, "99": 0.99, "99.9": 0.999}
@@ -41,7 +43,8 @@ class Metrics(Collector):
     """Counters move only after a commit. Views are replaced whole, so what has gone leaves the page."""
 
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        self.requests: dict[int, RequestCounters] = {}  # of every partition that this worker has held
+        self.registry = registry = Exposition(lambda at_s: request_text([*self.requests.values()], at_s))
         self.sources: Mapping[Source, SourceView] = {}
         self.partitions: Mapping[int, PartitionView] = {}
 
@@ -84,9 +87,10 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def exposition(self, scraper: str | None = None) -> bytes:
-        """The text of /metrics. `scraper` names the Prometheus that asks, if it is one."""
-        return generate_latest(self.registry)
+    def wait_for_last_scrape(self) -> None:
+        """Before the process ends, block briefly so that Prometheus gets the last requests counted."""
+        if self.requests:
+            self.registry.wait_for_scrapes(max(counters.grew_at_s for counters in self.requests.values()))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._source_gauges()
@@ -127,7 +131,7 @@ class Metrics(Collector):
         )
         firing = _gauge("objective_firing", "1 while an alert of the objective fires.", *named, "objective")
         budget = _gauge(
-            "error_budget_remaining_ratio", "Of 30 days; negative when overspent.", *named, "objective"
+            "error_budget_remaining_ratio", "Of its period; negative when overspent.", *named, "objective"
         )
         for view in self.partitions.values():
             for series, values_ms in view.percentiles_ms.items():

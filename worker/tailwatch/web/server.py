@@ -5,22 +5,22 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.exposition import Exposition
 from tailwatch.runtime.health import Pulse
 from tailwatch.web.routes import add_routes
 
 
 @asynccontextmanager
-async def serve(
-    settings: Settings, registry: CollectorRegistry, pulses: Sequence[Pulse]
-) -> AsyncIterator[int]:
+async def serve(settings: Settings, registry: Exposition, pulses: Sequence[Pulse]) -> AsyncIterator[int]:
     """Yields the port."""
 
-    async def metrics(_: web.Request) -> web.Response:
-        page = await asyncio.to_thread(generate_latest, registry)
+    async def metrics(request: web.Request) -> web.Response:
+        is_prometheus = "X-Prometheus-Scrape-Timeout-Seconds" in request.headers
+        page = await asyncio.to_thread(registry.text, request.remote if is_prometheus else None)
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def healthz(_: web.Request) -> web.Response:
