@@ -29,3 +29,9 @@ def console_commands():
         yield from (
             line.removeprefix("$ ") for line in lines if line.startswith("$ ") or "\n$ " not in f"\n{text}"
         )
+
+
+def block_with(language, text):
+    """The one block that holds the text."""
+    (found,) = {block for block in blocks(language).values() if text in block}
+    return found

@@ -1,21 +1,18 @@
 """The manual's `console` blocks, as typed but for their addresses, on a broker of their own."""
 
 import gzip
-import os
 import re
-import signal
 import subprocess
-import tempfile
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 
-from tests.docs.pages import PATH, console_commands
+from tests.docs.pages import console_commands
+from tests.docs.shell import Shell
 from tests.support.job import Job, total
 from tests.support.kafka import LIGHT_JVM, Broker
 from tests.support.postgres import open_postgres
-from tests.support.programs import REPOSITORY, free_port, require, wait_for
+from tests.support.programs import REPOSITORY, require, wait_for
 
 COMMANDS = list(dict.fromkeys(console_commands()))
 SEND = "tailwatch send examples/events.csv --bootstrap localhost:9092"
@@ -50,39 +47,6 @@ def expected(command, table):
     return next((printed for start, printed in table.items() if re.match(start, command)), None)
 
 
-class Shell:
-    def __init__(self, directory, bootstrap, variables):
-        self.directory, self._bootstrap = directory, bootstrap
-        self._http = f"127.0.0.1:{free_port()}"
-        own = {"PATH": PATH, "TAILWATCH_BOOTSTRAP": bootstrap, "TAILWATCH_HTTP_TOKEN": "sesame"}
-        self._env = os.environ | variables | own | {"TAILWATCH_HTTP": self._http}
-
-    @contextmanager
-    def start(self, command, **variables):
-        """Gives the process, and a function that reads all it has printed."""
-        command = command.replace("localhost:9092", self._bootstrap).replace("127.0.0.1:8460", self._http)
-        with tempfile.NamedTemporaryFile(dir=self.directory) as log:
-            process = subprocess.Popen(
-                ["bash", "-o", "pipefail", "-c", command],
-                cwd=self.directory,
-                env=self._env | variables,
-                stdout=log,
-                stderr=log,
-                process_group=0,
-            )
-            try:
-                yield process, Path(log.name).read_text
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
-
-    def run(self, command):
-        with self.start(command) as (process, printed):
-            assert process.wait(180) == 0, printed()
-            return printed()
-
-
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):
     """After the README's first steps, with their worker still running."""
@@ -94,7 +58,8 @@ def shell(tmp_path_factory):
         require(program)
     with ExitStack() as stack:
         broker = stack.enter_context(Broker(directory / "kafka", jvm=LIGHT_JVM))
-        shell = Shell(directory, broker.bootstrap, stack.enter_context(open_postgres()))
+        variables = stack.enter_context(open_postgres()) | {"TAILWATCH_HTTP_TOKEN": "sesame"}
+        shell = Shell(directory, broker.bootstrap, variables)
         job = Job(broker.bootstrap, "tailwatch", directory)
         for topic in ("eu.tailwatch.rollups", "us.tailwatch.rollups", "latency.daily"):
             job.create(topic)
