@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.routing import partition_of
 from tailwatch.kafka.topics import ensure_topics
+from tailwatch.model.record_headers import alert_headers
 from tailwatch.model.times import format_time, parse_time_ms
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.query.question import Question
@@ -33,17 +34,11 @@ def minutes(service, start, end, **more):
 
 
 class Published:
-    """Windows are a minute long. `truth` gives the values that any range holds."""
+    """Windows are a minute long by default. `truth` gives the values that any range holds."""
 
     def __init__(self, bootstrap, prefix, **settings):
-        self.settings = Settings(
-            bootstrap=bootstrap,
-            prefix=prefix,
-            input_topic=prefix,
-            partitions=PARTITIONS,
-            window="1m",
-            **settings,
-        )
+        where = {"bootstrap": bootstrap, "prefix": prefix, "input_topic": prefix, "partitions": PARTITIONS}
+        self.settings, self.partitions = Settings(**where, **{"window": "1m"} | settings), PARTITIONS
         self.topics = self.settings.topics
         self.admin = AdminClient({"bootstrap.servers": bootstrap})
         self.producer = Producer({"bootstrap.servers": bootstrap, "linger.ms": 0})
@@ -58,7 +53,9 @@ class Published:
         for record in records:
             service = record["service"]
             value = self._writer.encode(schema, topic, record)
-            producer.produce(topic, value, service, partition_of(service, PARTITIONS), timestamp=timestamp)
+            headers = alert_headers(record) if schema == "alert" else None
+            partition = partition_of(service, self.partitions)
+            producer.produce(topic, value, service, partition, timestamp=timestamp, headers=headers or {})
         assert producer.flush(30) == 0
 
     def windows(self, service, start, end, labels=None, late=False, count=50):

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
 
 from tailwatch.config.settings import Settings
 from tailwatch.digest import rank
@@ -14,8 +15,10 @@ from tailwatch.query import log as log_module
 from tailwatch.query import merging
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive, StillReading, TooLarge
+from tailwatch.query.decoding import RegistryNeeded
 from tailwatch.query.log import Log
 from tailwatch.query.question import Question
+from tests.query.commands import invoke_json
 from tests.query.published import (
     HOUR,
     MINUTE,
@@ -28,6 +31,7 @@ from tests.query.published import (
 )
 from tests.support.job import tailwatch
 from tests.support.programs import wait_for
+from tests.support.registry import MockRegistry
 
 EU, US = {"region": "eu"}, {"region": "us"}
 
@@ -232,6 +236,42 @@ def test_a_charts_points_and_histogram_add_up_to_its_answer(published, archive, 
         counted += bin_["count"]
         assert counted == (values <= bin_["up_to_ms"]).sum()
     assert counted == len(values)
+
+
+def test_history_is_found_after_partitions_are_added(bootstrap, prefix, log):
+    own = Published(bootstrap, prefix)
+    service = next(name for name in "abcdefgh" if partition_of(name, 5) >= PARTITIONS)
+    warm, question = Archive(own.settings, log), minutes(service, 30, 150)
+    own.hours(service, T0, T0 + HOUR)
+    assert answer(warm, question)["count"] == 30 * 50
+    topics, own.partitions = (own.topics.digests, own.topics.rollups), 5
+    for added in own.admin.create_partitions([NewPartitions(topic, 5) for topic in topics]).values():
+        added.result()
+    own.producer = Producer({"bootstrap.servers": bootstrap})
+    wait_for(lambda: all(len(log.partitions(topic)) == 5 for topic in topics), "the new partitions")
+    own.hours(service, T0 + HOUR, T0 + 150 * MINUTE)
+    for archive in (warm, Archive(own.settings, log)):
+        assert_describes(answer(archive, question), own.truth(service, question.from_ms, question.to_ms))
+
+
+@pytest.mark.parametrize("command", [("query", "--service", "a"), ("report", "--threshold", "1s")])
+def test_framed_records_need_the_registry_flag_and_never_answer_zero(bootstrap, prefix, command):
+    flags = (*command, "--from", format_time(T0))
+    with MockRegistry() as registry:
+        own = Published(bootstrap, prefix, registry={"url": registry.url})
+        own.windows("a", T0, T0 + MINUTE)
+        with pytest.raises(RegistryNeeded, match="--registry URL"):
+            invoke_json(own.settings, *flags)
+        assert invoke_json(own.settings, *flags, "--registry", registry.url)[0]["count"] == 50
+
+
+def test_a_pattern_finds_a_service_that_has_no_roll_up_yet(bootstrap, prefix, log):
+    own = Published(bootstrap, prefix)
+    own.hours("old", T0, T0 + 5 * HOUR + 10 * MINUTE)
+    own.hours("stopped", T0, T0 + HOUR)
+    own.windows("new", T0 + 5 * HOUR, T0 + 5 * HOUR + 5 * MINUTE)
+    rows = answer(Archive(own.settings, log), minutes("*", 0, 600, by=["service"]))["rows"]
+    assert {row["service"]: row["count"] // 50 for row in rows} == {"old": 310, "stopped": 60, "new": 5}
 
 
 def run_query(published, *flags):

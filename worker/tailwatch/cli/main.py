@@ -12,7 +12,19 @@ from tailwatch.cli.terminal import err, out, printable
 from tailwatch.model.errors import TailwatchError
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("demo", "run", "send", "replay", "tail", "query", "rollup", "export", "accuracy", "check")
+COMMANDS = (
+    "demo",
+    "run",
+    "send",
+    "replay",
+    "tail",
+    "query",
+    "report",
+    "rollup",
+    "export",
+    "accuracy",
+    "check",
+)
 
 
 def _print_version(asked: bool) -> None:

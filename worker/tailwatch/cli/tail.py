@@ -1,21 +1,20 @@
-"""`tailwatch tail`"""
+"""`tailwatch tail`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from tailwatch.cli.options import JsonFlag, with_settings
+from tailwatch.cli.reading import ServiceFlag
 from tailwatch.cli.terminal import err, printable
 from tailwatch.config.settings import Settings
+from tailwatch.core.slo.patterns import matches
 from tailwatch.model.errors import TailwatchError
 
 if TYPE_CHECKING:
     from tailwatch.cli.printing import Kind
     from tailwatch.model.record_forms import SchemaName
 
-ServiceFlag = Annotated[
-    list[str] | None, typer.Option("--service", help="Only this service; may be repeated.")
-]
 TopicFlag = Annotated[
     str | None, typer.Option(help="Read this topic instead of the prefix's, such as a roll-up job's --to.")
 ]
@@ -59,10 +58,13 @@ def tail(
             err.print(f"Following {topic} from its end; --from-start shows older records.", soft_wrap=True)
         for fetched in follower.until_end() if exit_at_end else follower.forever():
             try:
-                record = reader.decode(schema_name, fetched.value)
+                value, headers = fetched.value, fetched.headers
+                record: Any = (
+                    reader.alert(value, headers) if kind == "alert" else reader.decode(schema_name, value)
+                )
             except ValueError as error:
                 place = f"{topic}[{fetched.partition}]@{fetched.offset}"
                 err.print(printable(f"Skipped {place}: {error}"), soft_wrap=True)
                 continue
-            if not services or record["service"] in services:
+            if not services or matches(record["service"], tuple(services)):
                 print_record(kind, record, as_json)

@@ -1,22 +1,19 @@
-"""Digest records in the forms that other systems load."""
+"""Output records in the forms that other systems load."""
 
 import csv
 import io
 import struct
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from tailwatch.config.objectives import percentile_name
 from tailwatch.digest import TDigest
 from tailwatch.digest.arrays import Floats, Ints
-from tailwatch.model.records import HEADLINE_QUANTILES
 from tailwatch.model.times import format_time
-
-Record = Mapping[str, Any]
+from tailwatch.outputs.tables import ALERTS, FIGURES, Layout, Record
 
 _FIELDS = ("id", "service", "labels", "start", "end", "late", "count", "sum_ms", "min_ms", "max_ms")
 _CLIFF_RATIO = 1.25  # two cells of the default grid
@@ -85,7 +82,7 @@ def _json_line(convert: Callable[[TDigest], Any], record: Record) -> bytes:
 def _csv_line(cells: Iterable[Any]) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow(
-        orjson.dumps(cell).decode() if isinstance(cell, dict | bool) else cell for cell in cells
+        orjson.dumps(cell).decode() if isinstance(cell, dict | list | bool) else cell for cell in cells
     )
     return line.getvalue().encode()
 
@@ -94,8 +91,8 @@ def _postgres_line(record: Record) -> bytes:
     return _csv_line([*_plain_fields(record).values(), postgres_text(TDigest.from_bytes(record["digest"]))])
 
 
-def _spreadsheet_line(record: Record) -> bytes:
-    cells = [*_plain_fields(record).values(), *(record["quantiles"].get(str(q)) for q in HEADLINE_QUANTILES)]
+def spreadsheet_line(cells: Iterable[Any]) -> bytes:
+    """CSV in which no text is taken for a formula."""
     return _csv_line(
         f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
         for cell in cells
@@ -111,10 +108,19 @@ def _json_export(convert: Callable[[TDigest], Any]) -> Export:
     return Export(b"", lambda record: _json_line(convert, record))
 
 
+def _csv_export(layout: Layout) -> Export:
+    def line(record: Record) -> bytes:
+        row, columns = layout.row(record), layout.columns.items()
+        return spreadsheet_line(
+            format_time(row[name]) if kind == "time" else row[name] for name, kind in columns
+        )
+
+    return Export(_csv_line(layout.columns), line)
+
+
+ALERT_EXPORTS = {"csv": _csv_export(ALERTS)}
 EXPORTS = {
-    "csv": Export(
-        _csv_line([*_FIELDS, *(f"{percentile_name(q)}_ms" for q in HEADLINE_QUANTILES)]), _spreadsheet_line
-    ),
+    "csv": _csv_export(FIGURES),
     "dunning": _json_export(lambda digest: b64encode(dunning_bytes(digest)).decode()),
     "elasticsearch-histogram": _json_export(elasticsearch_histogram),
     "elasticsearch-tdigest": _json_export(elasticsearch_tdigest),

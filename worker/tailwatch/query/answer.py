@@ -18,7 +18,7 @@ from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive
 from tailwatch.query.budgets import NO_COUNTS, Budgets, Document, range_fields
 from tailwatch.query.charting import chart_fields
-from tailwatch.query.counts import ALL_TIME, Counted
+from tailwatch.query.counts import ALL_TIME, CountRows
 from tailwatch.query.gathering import Gathered
 from tailwatch.query.indexes import Stored
 from tailwatch.query.merging import merge_by
@@ -96,7 +96,9 @@ class _Answers:
 
         self._question = question
         self.gathered = gathered = Gathered(archive, question, group_of, deadline, in_windows)
-        counted = Counted.of([(gathered.counts, ALL_TIME)], lambda rule, series: (rule.name, row_of(series)))
+        counted = CountRows.of(
+            [(gathered.counts, ALL_TIME)], lambda rule, series: (rule.name, row_of(series))
+        )
         self._counts = counted.totals()
         self._rows = {row_of(series) for _, series in gathered.counts.pairs}
         names = {rule.name for rule, _ in gathered.counts.pairs}

@@ -16,11 +16,11 @@ from tailwatch.core.slo.counting import (
     burn_rate,
 )
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.digest.arrays import Ints
 from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive, StillReading, TooLarge
-from tailwatch.query.counts import ALL_TIME, Counted, CountIndex, Group, Grouping
+from tailwatch.query.counts import ALL_TIME, CountIndex, CountRows, Group, Grouping
 from tailwatch.query.indexes import Stretch
 from tailwatch.query.question import Question
 from tailwatch.query.selection import select
@@ -38,11 +38,11 @@ def read_counts(
     grouping: Grouping[Group],
     deadline: float = math.inf,
     within: Stretch = ALL_TIME,
-) -> tuple[Counted, list[str]]:
+) -> tuple[CountRows, list[str]]:
     """With notes on what may be amiss. Questions with the same `within` share what has been read."""
     new_index = partial(CountIndex, objectives=archive.objectives, within=within)
     selection = select(Source(archive, services, ("counts", *within[:2]), new_index, deadline), *span)
-    return Counted.of(selection.rollups + selection.windows, grouping), selection.notes
+    return CountRows.of(selection.rollups + selection.windows, grouping), selection.notes
 
 
 def goal_fields(rule: Rule) -> Document:
@@ -72,17 +72,14 @@ def budget_fields(rule: Rule, counts: Ints) -> Document:
     }
 
 
-def burned_down(rule: Rule, by_step: Ints) -> Floats:
-    """What is left of the whole span's budget after each step, which ends at the span's own figure."""
-    return budget_remaining(rule, by_step[:, BAD].cumsum(), by_step[:, TOTAL].sum())
-
-
 class Budgets:
     """Each objective's counts over its own period, for the series that a question selects, in groups."""
 
     def __init__(self, question: Question, group_of: Callable[[Series], Hashable], end_ms: int) -> None:
         self.notes: list[str] = []
-        self.counted: dict[str, Counted] = {}  # by objective; a group is the objective's name and group_of's
+        self.counted: dict[
+            str, CountRows
+        ] = {}  # by objective; a group is the objective's name and group_of's
         self._question, self._group_of, self._end_ms = question, group_of, end_ms
         self._totals: dict[Hashable, Ints] = {}
 
@@ -130,19 +127,23 @@ def burn_down(archive: Archive, question: Question, deadline: float = math.inf) 
     budgets = Budgets(question, lambda _: (), question.to_ms)
     budgets.read(archive, archive.objectives.rules, deadline)
     objectives = [
-        goal_fields(rule) | budgets.fields(rule, [()]) | {"points": _points(rule, counted)}
+        goal_fields(rule)
+        | budgets.fields(rule, [()])
+        | {"points": burn_down_points(rule, counted, (rule.name, ()))}
         for rule in archive.objectives.rules
         if (rule.name, ()) in (counted := budgets.counted[rule.name]).groups
     ]
     return {"objectives": objectives, "notes": list(dict.fromkeys(budgets.notes))}
 
 
-def _points(rule: Rule, counted: Counted) -> list[Document]:
+def burn_down_points(rule: Rule, counted: CountRows, group: Hashable) -> list[Document]:
     """Evenly over the part of the period that has data, each at the end of some record."""
-    place = counted.groups.index((rule.name, ()))
-    own = counted.group == place
-    ends, first_ms = np.unique(counted.end[own]), int(counted.start[own].min())
-    ends = np.unique(ends[ends.searchsorted(np.linspace(first_ms, ends[-1], _BURN_DOWN_POINTS))])
-    steps = counted.by_step(ends.searchsorted(counted.end).clip(max=len(ends) - 1), len(ends))[place]
-    points = zip([first_ms, *ends.tolist()], [1.0, *burned_down(rule, steps).tolist()], strict=True)
-    return [{"at": format_time(time_ms), "budget_remaining": left} for time_ms, left in points]
+    own = np.flatnonzero(counted.group == counted.groups.index(group))
+    own = own[counted.end[own].argsort()]
+    ends, first_ms = counted.end[own], int(counted.start[own].min())
+    # Each is a share of the whole period's budget, so the line only falls, and ends at the period's figure.
+    left = budget_remaining(rule, counted.counts[own, BAD].cumsum(), counted.counts[own, TOTAL].sum())
+    times = np.unique(ends[ends.searchsorted(np.linspace(first_ms, ends[-1], _BURN_DOWN_POINTS))])
+    shown = left[ends.searchsorted(times, "right") - 1]
+    points = zip([first_ms, *times.tolist()], [1.0, *shown.tolist()], strict=True)
+    return [{"at": format_time(time_ms), "budget_remaining": share} for time_ms, share in points]

@@ -87,7 +87,7 @@ class CountIndex(TopicIndex):
         return pairs
 
 
-class Counted(NamedTuple):
+class CountRows(NamedTuple):
     """Rows from any indexes. `group` is a place in `groups`."""
 
     groups: list[Hashable]
@@ -97,7 +97,7 @@ class Counted(NamedTuple):
     counts: Ints  # a line for each row, with the columns of RequestCounts
 
     @classmethod
-    def of(cls, chosen: Iterable[tuple[CountIndex, Stretch]], grouping: Grouping[Group]) -> "Counted":
+    def of(cls, chosen: Iterable[tuple[CountIndex, Stretch]], grouping: Grouping[Group]) -> "CountRows":
         places: dict[Hashable, int] = {}
         parts = [np.empty(0, _ROW)]
         for index, stretch in chosen:

@@ -85,7 +85,7 @@ def _old_windows(source: Source[Index], rollups: TopicIndex, spans: list[_Closed
     old = [span for span in spans if span.written_ms < newest_written_ms - _OLD_MS]
     windows_of: dict[_Closed, Index] = {}
     for run in _joined(old):
-        index = source.windows_written_by(run.start, run.written_ms + _WRITING_SLACK_MS)
+        index = source.windows(run.start, run.written_ms + _WRITING_SLACK_MS)
         windows_of |= {span: index for span in old if run.start <= span.start < run.end}
     return windows_of
 

@@ -43,7 +43,8 @@ class Source(Generic[Index]):
             return self._new_index("")
         return self._index(topic, dict.fromkeys(self._partitions(topic), since_ms))
 
-    def windows_written_by(self, since_ms: int, written_by_ms: int) -> Index:
+    def windows(self, since_ms: int, written_by_ms: int | None = None) -> Index:
+        """With every window that ends after the first time, and was written before the second."""
         topic = self._topics.digests
         return self._index(topic, dict.fromkeys(self._partitions(topic), since_ms), written_by_ms)
 
@@ -141,7 +142,9 @@ class Source(Generic[Index]):
                 )
 
 
-def digest_source(archive: Archive, services: tuple[str, ...], deadline: float) -> Source[DigestIndex]:
+def digest_source(
+    archive: Archive, services: tuple[str, ...], deadline: float = math.inf
+) -> Source[DigestIndex]:
     def read_again(topic: str, number: int, offsets: range) -> Iterator[Stored]:
         for entries, _ in archive.log.read(OutputPartition(topic, number), offsets, _key_test(services)):
             yield from _readable(archive, entries)
