@@ -2,7 +2,7 @@
 
 from tailwatch.agent.faust_overrides import App, Tables
 from tailwatch.kafka.connection import aiokafka_config
-from tailwatch.kafka.job import Job
+from tailwatch.kafka.job import HEARTBEAT_MS, Job
 
 # A partial can be near 1 MB, so queues are short.
 _QUEUED_RECORDS = 16
@@ -28,7 +28,8 @@ def build_app(job: Job) -> App:
     )
     session_ms = settings.session_timeout.ms
     app.consumer_options = aiokafka_config(settings) | {
-        "client_id": "tailwatch",
+        "client_id": settings.kafka.client_id,
+        "client_rack": settings.kafka.client_rack,
         "group_id": settings.group_id("agent"),
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
@@ -37,9 +38,9 @@ def build_app(job: Job) -> App:
         "session_timeout_ms": session_ms,
         "rebalance_timeout_ms": max(session_ms, 60_000),
         "request_timeout_ms": max(session_ms, 60_000) + 5_000,
-        "heartbeat_interval_ms": min(1000, session_ms // 4),
+        "heartbeat_interval_ms": HEARTBEAT_MS,
         "max_poll_interval_ms": 1_000_000,
         "max_partition_fetch_bytes": 4 << 20,
-        "fetch_max_wait_ms": 500,
+        "fetch_max_wait_ms": 100,  # each of recovery's requests queues behind a fetch
     }
     return app

@@ -2,23 +2,31 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import aiokafka
 import faust
-from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from faust.app import base
 from faust.exceptions import ConsumerNotStarted
 from faust.tables import TableManager
+from faust.tables.recovery import Recovery
 from faust.transport.drivers import aiokafka as driver
-from faust.types import TP, Message
+from faust.types import TP, CollectionT, Message
 from mode.threads import WorkerThread
+from mode.utils.queues import FlowControlEvent
+
+from tailwatch.kafka.connection import through_login_limits
 
 T = TypeVar("T")
 _FOLLOWS = "follows"
 _STOP_S = 3.0
+_LEAVE_S = 1.0
+_POLL_S = 0.1
 # A subclass of a Faust service would otherwise narrate its life under this module's name.
 _FAUST_LOG = logging.getLogger("faust")
 _plain_getall = FetchResult.getall
@@ -46,7 +54,14 @@ def _stamped_getall(result: FetchResult, max_records: int | None = None) -> list
     return records
 
 
+def _contains_abort_marker(_: PartitionRecords, batch: Any) -> bool:
+    """aiokafka raises on a control batch that compaction has emptied. Kafka's own client passes over it."""
+    marker = next(batch, None)
+    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
+
+
 FetchResult.getall = _stamped_getall
+PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 def follows_of(message: Message) -> int:
@@ -78,9 +93,11 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: driver.Transport) -> aiokafka.AIOKafkaConsumer:
         """Faust offers `read_committed` only with its own transactions, and few ways to log in."""
-        return aiokafka.AIOKafkaConsumer(
+        consumer = aiokafka.AIOKafkaConsumer(
             partition_assignment_strategy=[self.app.assignor], **self.app.consumer_options
         )
+        consumer._client.bootstrap = through_login_limits(consumer._client.bootstrap)
+        return consumer
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """The state says where to resume. The group's offsets are only for lag tools."""
@@ -89,6 +106,19 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would log errors for a quiet changelog, and for offsets that it does not commit itself."""
+
+
+class _Flowing:
+    """The partitions to hand records on from, as they are at the moment of asking.
+
+    aiokafka takes an empty set for all partitions, and Faust then drops the records of the paused ones.
+    """
+
+    def __init__(self, consumer: driver.Consumer) -> None:
+        self._consumer = consumer
+
+    def __contains__(self, partition: TP) -> bool:
+        return self._consumer.flow_active and partition in (self._consumer._active_partitions or ())
 
 
 class _Consumer(driver.Consumer):
@@ -101,13 +131,48 @@ class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
+    async def _wait_next_records(self, timeout: float) -> tuple[Any, set[TP]]:
+        """Faust takes up to a second to notice a partition that has resumed."""
+        if not self.flow_active:
+            await self.wait(cast(Any, self.can_resume_flow))
+        return await self._getmany(cast(Any, _Flowing(self)), _POLL_S), self._get_active_partitions()
+
 
 class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
+class _FlowControl(FlowControlEvent):
+    def resume(self) -> None:
+        """Resuming empties the queues, and recovery resumes a flow that is running."""
+        if not self.is_active():
+            super().resume()
+
+
+class _Recovery(Recovery):
+    """Faust reads every changelog partition again after a rebalance, from where it last read."""
+
+    logger = _FAUST_LOG
+    kept: set[int]
+    claimed: Awaitable[None]
+
+    def add_active(self, table: CollectionT, tp: TP) -> None:
+        if tp.partition not in self.kept:
+            super().add_active(table, tp)
+
+    async def _build_highwaters(self, *args: Any) -> None:  # type: ignore[override]
+        """Where a changelog ends is known only once its last owner is fenced."""
+        await asyncio.shield(self.claimed)
+        await super()._build_highwaters(*args)
+
+
 class Tables(TableManager):
     logger = _FAUST_LOG
+
+    @cached_property
+    def recovery(self) -> _Recovery:
+        self._recovery = _Recovery(self.app, self, beacon=self.beacon, loop=self.loop)
+        return self._recovery
 
     async def on_start(self) -> None:
         """Faust first sleeps a second, for tables that are yet to be declared."""
@@ -125,6 +190,10 @@ class App(faust.App):
     class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # all writing is transactional, through confluent-kafka
         enable_web = False  # it would serve the table's contents; and ingest needs probes without Faust
+
+    @cached_property
+    def flow_control(self) -> FlowControlEvent:
+        return _FlowControl(loop=self.loop)
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
@@ -146,13 +215,13 @@ class App(faust.App):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, thread.thread_loop))
 
     async def leave(self) -> None:
-        """Stop, and leave the group even where a rebalance would make Faust's own stop hang."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.stop(), _STOP_S)
-            return
-        with suppress(TimeoutError, ConsumerNotStarted):
-            leaving = self.on_consumer(lambda consumer: consumer._coordinator._maybe_leave_group())
-            await asyncio.wait_for(leaving, _STOP_S)
+        """Leave the group, then stop. Faust's own stop leaves last, and hangs during a rebalance."""
+        for step in (
+            lambda: self.on_consumer(_close_coordinator),
+            self.stop,
+        ):
+            with suppress(TimeoutError, ConsumerNotStarted):
+                await asyncio.wait_for(step(), _STOP_S)
 
     async def seek(self, positions: Mapping[TP, int]) -> None:
         async def seek_assigned(consumer: aiokafka.AIOKafkaConsumer) -> None:
@@ -162,17 +231,36 @@ class App(faust.App):
         await self.on_consumer(seek_assigned)
 
 
+async def _close_coordinator(consumer: aiokafka.AIOKafkaConsumer) -> None:
+    if coordinator := consumer._coordinator:  # None until it has reached a broker
+        try:
+            await asyncio.wait_for(asyncio.shield(coordinator.close()), _LEAVE_S)
+        except TimeoutError:  # it waits for a rebalance to end
+            await coordinator._maybe_leave_group()
+
+
 class Table(faust.Table[bytes, bytes]):
-    """Lets the agent fence a partition's last owner before recovery reads the changelog."""
+    """Lets the agent fence a partition's last owner before recovery, and go on with those that it keeps."""
 
     logger = _FAUST_LOG
-    before_recovery: Callable[[set[int]], Coroutine[Any, Any, None]]
+    app: App
+    # Takes the assignment and its generation. Recovery starts when the awaitable that it gives is done.
+    before_recovery: Callable[[set[int], int], Coroutine[Any, Any, Awaitable[None]]]
 
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
     ) -> None:
-        await self.before_recovery({partition.partition for partition in assigned})
+        """Heartbeats start only when this returns, so it must not wait for a broker."""
+        app, recovery = self.app, cast(Tables, self.app.tables).recovery
+        recovery.claimed = await self.before_recovery({one.partition for one in assigned}, generation_id)
+        kept = app.resume_positions()
+        recovery.kept = {one.partition for one in kept}
         await super().on_rebalance(assigned, revoked, newly_assigned, generation_id)
+        if kept:  # Faust would hold them until recovery ends
+            app.consumer.resume_partitions(kept)
+            app.flow_control.resume()
+            app.consumer.resume_flow()
+            await app.seek(kept)
 
     @property
     def entries(self) -> dict[bytes, bytes]:
