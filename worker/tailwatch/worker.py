@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import threading
+from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Protocol
 
@@ -22,11 +24,19 @@ from tailwatch.web.server import serve
 log = logging.getLogger(__name__)
 disable_created_metrics()
 
+_RELOADABLE = (
+    *("objectives", "threshold", "lookback", "min_samples", "chance", "fire_early", "maintenance"),
+    *("alertmanager", "notify"),
+)
+_TICK_S = 0.25
+
 
 class Role(Protocol):
     pulse: Pulse
 
     def run(self) -> None: ...
+
+    def reload(self, settings: Settings) -> None: ...
 
 
 class Worker:
@@ -37,6 +47,7 @@ class Worker:
         self._embedded = embedded
         self._stopping = stopping or threading.Event()
         self._pulses: list[Pulse] = []
+        self._reloads: deque[Callable[[], Settings]] = deque(maxlen=1)
         self.metrics = Metrics()
         self.http_port: int | None = None
 
@@ -54,6 +65,10 @@ class Worker:
     def stop(self) -> None:
         """Ask every role to commit and end. Safe from any thread or a signal handler."""
         self._stopping.set()
+
+    def reload(self, load: Callable[[], Settings]) -> None:
+        """Ask to take objectives and delivery targets from what `load` gives. As safe as `stop`."""
+        self._reloads.append(load)
 
     def ready(self) -> bool:
         return bool(self._pulses) and all(pulse.ready for pulse in self._pulses)
@@ -88,10 +103,34 @@ class Worker:
             running = [asyncio.create_task(asyncio.to_thread(role.run)) for role in roles]
             try:
                 while not any(task.done() for task in running):
-                    await asyncio.wait(running, timeout=1, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait(running, timeout=_TICK_S, return_when=asyncio.FIRST_COMPLETED)
                     raise_if_refused()
+                    if self._reloads:
+                        await asyncio.to_thread(self._reload, self._reloads.pop(), roles)
             finally:
                 self.stop()
                 # Takes their errors too, or asyncio would print them after the one that names the cause.
                 await asyncio.gather(*running, return_exceptions=True)
             await asyncio.gather(*running)
+
+    def _reload(self, load: Callable[[], Settings], roles: list[Role]) -> None:
+        try:
+            loaded = load()
+            settings = self._settings.model_copy(update={name: getattr(loaded, name) for name in _RELOADABLE})
+            Objectives(settings)
+        except TailwatchError as error:
+            log.error("The settings were not reloaded, and the old ones stay in force: %s", error)
+            self.metrics.reload_failed.set(1)
+            return
+        changed, waiting = _differences(self._settings, settings), _differences(settings, loaded)
+        self._settings = settings
+        for role in roles:
+            role.reload(settings)
+        self.metrics.reload_failed.set(0)
+        log.info("Reloaded the settings; changed: %s", changed or "nothing")
+        if waiting:
+            log.warning("These settings change only at a restart: %s", waiting)
+
+
+def _differences(one: Settings, other: Settings) -> str:
+    return ", ".join(name for name, value in one if value != getattr(other, name))

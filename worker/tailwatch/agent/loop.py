@@ -32,6 +32,8 @@ class Delivery(Protocol):
 
     def assign(self, partitions: Set[int]) -> None: ...
 
+    def reload(self, settings: Settings) -> None: ...
+
     def report(self, partition: int, caught_up: bool, latest_verdict_ms: int | None = None) -> None: ...
 
 
@@ -56,6 +58,8 @@ class Agent:
     def reload(self, settings: Settings) -> None:
         """Judge by these settings' objectives from now on. Any thread may call this."""
         self._new_settings.append(settings)
+        if self._notifier:
+            self._notifier.reload(settings)
 
     async def _run(self) -> None:
         # Held to apply, to commit and to change owners, so that none sees another half done.

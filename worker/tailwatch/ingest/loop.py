@@ -114,6 +114,7 @@ class Ingest:
         self._resumed = False
         self._undecoded.clear()
         self._batch = Batch()
+        self._decoder.take_counts()  # those records will be read again
         self._job.metrics.sources = {}
 
     def _step_or_rewind(self, stopping: bool) -> None:
@@ -194,6 +195,13 @@ class Ingest:
         progress = Progress(wall_ms, dict(self._group.partition_counts), reports)
         self._flusher.flush(batch, progress, self._owned.take_offsets(), self._group_metadata)
         self._flushed_at_ms = now_ms()
+        self._count_records()
         self._owned.publish()
         if not self._undecoded:
             self._owned.pace()
+
+    def _count_records(self) -> None:
+        records, slow_by_reason = self._decoder.take_counts()
+        self._job.metrics.records.inc(records)
+        for reason, count in slow_by_reason.items():
+            self._job.metrics.slow_path.labels(reason).inc(count)

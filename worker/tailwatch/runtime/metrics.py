@@ -62,6 +62,9 @@ class Metrics(Collector):
         self.lost = counter("lost_offsets", "Offsets that retention deleted before they were read.", "role")
         self.output = counter("output_records", "Committed output records.", "kind")
         self.aborts = counter("ingest_aborts", "Flushes that failed and were read again.")
+        self.reload_failed = Gauge(
+            "tailwatch_settings_reload_failed", "1 if the latest reload was refused.", registry=registry
+        )
         self.commit_seconds = Histogram(
             "tailwatch_commit_duration_seconds",
             "Time that a transaction took.",
