@@ -83,15 +83,12 @@ class Worker:
             roles.append(Ingest(job, admin))
         if settings.role != "ingest":
             from tailwatch.agent.loop import Agent
+            from tailwatch.notify.notifier import Notifier
 
-            notifier = None
-            if settings.alertmanager or settings.notify.webhooks:
-                from tailwatch.notify.notifier import Notifier
-
-                notifier = Notifier(settings, self.metrics.registry)
-                notifier.start()
-                cleanup.callback(notifier.join, 2)
-                cleanup.callback(notifier.stop)
+            notifier = Notifier(settings, self.metrics.registry)
+            notifier.start()
+            cleanup.callback(notifier.join, 2)
+            cleanup.callback(notifier.stop)
             roles.append(Agent(job, notifier))
         return roles
 
@@ -112,6 +109,7 @@ class Worker:
                 # Takes their errors too, or asyncio would print them after the one that names the cause.
                 await asyncio.gather(*running, return_exceptions=True)
             await asyncio.gather(*running)
+            await asyncio.to_thread(self.metrics.wait_for_last_scrape)
 
     def _reload(self, load: Callable[[], Settings], roles: list[Role]) -> None:
         try:

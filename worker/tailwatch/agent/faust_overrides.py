@@ -160,7 +160,7 @@ class _Recovery(Recovery):
         if tp.partition not in self.kept:
             super().add_active(table, tp)
 
-    async def _build_highwaters(self, *args: Any) -> None:  # type: ignore[override]
+    async def _build_highwaters(self, *args: Any) -> None:
         """Where a changelog ends is known only once its last owner is fenced."""
         await asyncio.shield(self.claimed)
         await super()._build_highwaters(*args)
@@ -216,12 +216,10 @@ class App(faust.App):
 
     async def leave(self) -> None:
         """Leave the group, then stop. Faust's own stop leaves last, and hangs during a rebalance."""
-        for step in (
-            lambda: self.on_consumer(_close_coordinator),
-            self.stop,
-        ):
-            with suppress(TimeoutError, ConsumerNotStarted):
-                await asyncio.wait_for(step(), _STOP_S)
+        with suppress(TimeoutError, ConsumerNotStarted):
+            await asyncio.wait_for(self.on_consumer(_close_coordinator), _STOP_S)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stop(), _STOP_S)
 
     async def seek(self, positions: Mapping[TP, int]) -> None:
         async def seek_assigned(consumer: aiokafka.AIOKafkaConsumer) -> None:

@@ -38,7 +38,7 @@ class Steering:
         return bool(await self._app.on_consumer(lambda group: group.committed(where)))
 
     async def seek_back_forever(self) -> None:
-        """Faust drops fetched records at times. A partition then stands still until they are fetched again."""
+        """Faust can drop fetched records. A partition then stands still until they are fetched again."""
         stood_at: dict[Partition, int] = {}
         while True:
             await asyncio.sleep(_STEER_S)

@@ -15,7 +15,7 @@ _ROW_OVERHEAD_BYTES = 32
 _PIECE_OVERHEAD_BYTES = 128
 
 
-def pack(pieces: Iterable[Piece], progress: Progress, partition_count: int) -> Iterator[tuple[int, Partial]]:
+def pack(pieces: Iterable[Piece], progress: Progress | None, partition_count: int) -> Iterator[tuple[int, Partial]]:
     """Every partition gets the progress, after its data."""
     waiting: list[list[Piece]] = [[] for _ in range(partition_count)]
     waiting_bytes = [0] * partition_count

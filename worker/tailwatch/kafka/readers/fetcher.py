@@ -15,6 +15,7 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import aiokafka_config
+from tailwatch.kafka.diagnosis import may_pass
 from tailwatch.kafka.readers.broker_connection import BrokerConnection, EpochEndRequest
 from tailwatch.kafka.readers.pool import Pool
 from tailwatch.kafka.readers.positions import LogEnd, Positions
@@ -150,15 +151,15 @@ class Fetcher:
                 )
                 await connection.open(self._pool)
             await self._fetch(address, cursors, max_bytes)
-        except _REFUSED as error:
-            raise TailwatchError(
-                f"Kafka refused to let ingest read: {error}. Check the login and its ACLs."
-            ) from None
         except _UNSUPPORTED as error:
             raise TailwatchError(
                 f"The batch reader cannot use this broker ({error}). Try --reader confluent."
             ) from None
         except (OSError, errors.KafkaError) as error:
+            if isinstance(error, _REFUSED) and not may_pass(str(error)):
+                raise TailwatchError(
+                    f"Kafka refused to let ingest read: {error}. Check the login and its ACLs."
+                ) from None
             log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
             self._connections.pop(address).close()
             for cursor in cursors.values():
