@@ -1,4 +1,4 @@
-"""How soon output resumes after SIGTERM and after kill -9, with 10,000 series in an open hour.
+"""How soon a lone worker is back after SIGTERM and after kill -9, with 10,000 series in an open hour.
 
 The time runs from the signal until a new process has committed the next window of every series.
 """
@@ -15,8 +15,7 @@ from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
 from benchmarks.harness.traffic import GRACE_MS, HOUR_MS, SERVICES, WINDOW_MS, Fleet, past_hour_ms
 
-SESSION_TIMEOUT_S = 30
-STOPS = (("SIGTERM", signal.SIGTERM, 10), ("kill -9", signal.SIGKILL, SESSION_TIMEOUT_S + 10))
+STOPS = (("SIGTERM", signal.SIGTERM, 10), ("kill -9", signal.SIGKILL, 12))
 WINDOW_EVENTS_A_SERIES = 20
 
 
@@ -34,7 +33,7 @@ def measure(cluster, prefix, routes, history):
     series, topic, hour_ms = routes * len(SERVICES), f"{prefix}-events", past_hour_ms()
     fleet = Fleet(np.ones(len(SERVICES)), routes)
     # Event time moves only when a window is sent, so the hour must not be closed for silence.
-    flags = ("--group-by", "route", "--idle-timeout", "10m", "--session-timeout", f"{SESSION_TIMEOUT_S}s")
+    flags = ("--group-by", "route", "--idle-timeout", "10m")
     command = worker_command(cluster.bootstrap, prefix, topic, *flags)
     targets = []
 

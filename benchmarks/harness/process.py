@@ -39,8 +39,11 @@ class Process:
         if self._popen.poll() is None:
             self.stop(signal.SIGKILL)
 
-    def stop(self, signal_number):
+    def send(self, signal_number):
         os.killpg(self._popen.pid, signal_number)
+
+    def stop(self, signal_number):
+        self.send(signal_number)
         return self._popen.wait(60)
 
     def cpu_s(self):

@@ -1,0 +1,142 @@
+"""How long output stops when a worker joins, gets SIGTERM or is killed, at default settings.
+
+Live traffic feeds 10,000 series. Each change strikes just before a window is due, the worst moment, and the
+time runs until each partition has committed that window. So every figure includes an ordinary close.
+"""
+
+import json
+import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from threading import Event
+
+import numpy as np
+
+from benchmarks.harness.cluster import new_parser, open_cluster
+from benchmarks.harness.loader import Loader
+from benchmarks.harness.process import Process, worker_command
+from benchmarks.harness.targets import Target, conclude
+from benchmarks.harness.traffic import GRACE_MS, HOUR_MS, PARTITIONS, SERVICES, WINDOW_MS, Fleet
+from tailwatch.runtime.wall_clock import now_ms
+from tests.support.outputs import decode, open_committed
+
+TICK_MS = 50
+WINDOW_EVENTS_A_SERIES = 20
+LONGEST_RUN_MS = 180_000
+SIGNAL_LEAD_MS = 100
+# Each stop follows a join. A worker takes some tenths of a second to reach its groups.
+STOPS = (("SIGTERM", signal.SIGTERM, 3, 300), ("kill -9", signal.SIGKILL, 12, 800))
+
+
+class Job:
+    def __init__(self, stack, cluster, prefix):
+        self._stack = stack
+        self._command = worker_command(cluster.bootstrap, prefix, f"{prefix}-events", "--group-by", "route")
+        self.survivor = self.start("survivor", "Agent recovered")
+        self._digests = stack.enter_context(closing(open_committed(cluster.bootstrap, f"{prefix}.digests")))
+        self._written_until_ms = [0] * PARTITIONS
+
+    def start(self, name, log_line):
+        worker = self._stack.enter_context(Process(f"failover-{name}", self._command))
+        worker.wait_for(lambda: log_line in worker.log.read_text(), log_line, interval_s=0.005)
+        return worker
+
+    def time_next_window(self, strike=lambda: None, lead_ms=0):
+        """Seconds from when the window was due until each partition had committed it."""
+        end_ms = ((now_ms() + lead_ms + 500 - GRACE_MS) // WINDOW_MS + 1) * WINDOW_MS
+        due_ms, delays_s = end_ms + GRACE_MS, {}
+
+        def all_written():
+            self._read_digests()
+            for partition, until_ms in enumerate(self._written_until_ms):
+                if until_ms >= end_ms:
+                    delays_s.setdefault(partition, (now_ms() - due_ms) / 1000)
+            return len(delays_s) == PARTITIONS
+
+        time.sleep((due_ms - lead_ms - now_ms()) / 1000)
+        strike()
+        self.survivor.wait_for(all_written, "the window", 120)
+        return [delays_s[partition] for partition in range(PARTITIONS)]
+
+    def kept_partitions(self):
+        """Those that the survivor kept in the latest rebalance."""
+        line = re.findall("Agent recovered.*", self.survivor.log.read_text())[-1]
+        return json.loads(line.partition("kept ")[2] or "[]")
+
+    def _read_digests(self):
+        while messages := self._digests.consume(10_000, 0.01):
+            latest = {message.partition(): message for message in messages if not message.error()}
+            for partition, message in latest.items():
+                end_ms = decode("digest", message.value())["end"]
+                self._written_until_ms[partition] = max(self._written_until_ms[partition], end_ms)
+
+
+def main():
+    parser = new_parser("failover", __doc__)
+    parser.add_argument("--routes", type=int, default=50, help="series for each of the 200 services")
+    parser.add_argument("--history", type=int, default=1000, help="events that each series' hour starts with")
+    options = parser.parse_args()
+    if (left_ms := HOUR_MS - now_ms() % HOUR_MS) < LONGEST_RUN_MS:
+        print("Waiting for the next hour, as its start would empty the state.", flush=True)
+        time.sleep((left_ms + 2 * WINDOW_MS) / 1000)
+    with open_cluster(options.bootstrap) as cluster, cluster.new_prefix() as prefix:
+        targets = measure(cluster, prefix, options.routes, options.history)
+    conclude(targets)
+
+
+def measure(cluster, prefix, routes, history):
+    series = routes * len(SERVICES)
+    fleet, stopped = Fleet(np.ones(len(SERVICES)), routes), Event()
+    with Loader(cluster, f"{prefix}-events") as loader, ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        for events in fleet.stream(series * history, now_ms() - 2 * WINDOW_MS, WINDOW_MS):
+            loader.send(events)
+        sending = pool.submit(_send_live, loader, fleet, series, stopped)
+        stack.callback(stopped.set)
+        job = Job(stack, cluster, prefix)
+        targets = _strike_in_turn(job, series)
+        stopped.set()
+        sending.result()
+        digests = stack.enter_context(cluster.output(f"{prefix}.digests"))
+        job.survivor.wait_for(lambda: digests.holds(loader.sent), "every event to be counted", 120)
+        print(f"All {loader.sent:,} events were counted once, with {digests.supplements} supplements.\n")
+    return targets
+
+
+def _strike_in_turn(job, series):
+    job.time_next_window()  # by then the history has been read
+    _show("Undisturbed", job.time_next_window())
+    targets, pauses_s = [], []
+    for name, number, limit_s, join_lead_ms in STOPS:
+        other = job.start(number.name, "Serving on")
+        other.send(signal.SIGSTOP)
+        delays_s = job.time_next_window(lambda other=other: other.send(signal.SIGCONT), join_lead_ms)
+        other.wait_for(lambda other=other: "Agent recovered" in other.log.read_text(), "the new worker")
+        _show("A worker joins", delays_s, kept := job.kept_partitions())
+        pauses_s.append(max(delays_s[partition] for partition in kept or range(PARTITIONS)))
+
+        delays_s = job.time_next_window(lambda other=other, number=number: other.send(number), SIGNAL_LEAD_MS)
+        _show(name, delays_s, kept := job.kept_partitions())
+        resumed_s = max(delays_s) + SIGNAL_LEAD_MS / 1000
+        targets.append(Target(f"Output after {name}, {series:,} series", resumed_s, "at most", limit_s, " s"))
+        if number == signal.SIGTERM:  # after a kill, every window waits for the dead worker's input
+            pauses_s.append(max(delays_s[partition] for partition in kept or range(PARTITIONS)))
+    return [*targets, Target("Longest pause of a partition that stays", max(pauses_s), "under", 2, " s")]
+
+
+def _send_live(loader, fleet, series, stopped):
+    from_ms = now_ms()
+    while not stopped.wait(max(from_ms + TICK_MS - now_ms(), 0) / 1000):
+        count = series * WINDOW_EVENTS_A_SERIES * TICK_MS // WINDOW_MS
+        loader.send(fleet.events(count, from_ms, from_ms + TICK_MS))
+        from_ms += TICK_MS
+
+
+def _show(name, delays_s, kept=()):
+    figures = (f"{delay_s:.2f} s{' (kept)' * (number in kept)}" for number, delay_s in enumerate(delays_s))
+    print(f"{name}: {', '.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
