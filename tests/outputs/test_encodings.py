@@ -5,6 +5,7 @@ from base64 import b64encode
 from pathlib import Path
 
 import avro.io
+import numpy as np
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
@@ -13,10 +14,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.config.settings import RollupSettings, Settings
-from tailwatch.digest import TDigest
+from tailwatch.core.windows.block import Block
+from tailwatch.core.windows.digest_records import digest_tables
+from tailwatch.core.windows.tier import Closed
+from tailwatch.digest import Digests, TDigest
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.columns import Event
-from tailwatch.outputs.avro_datums import encode_digest, encode_event
+from tailwatch.model.series import Series
+from tailwatch.outputs.avro_datums import encode_event
+from tailwatch.outputs.avro_digests import encode_digests
 from tailwatch.outputs.encodings import OutputReader, OutputWriter
 from tests.outputs.samples import RECORDS, digest_record
 from tests.support.maven import classpath
@@ -38,22 +44,22 @@ def reference_datum(schema_name, record):
     return buffer.getvalue()
 
 
-@given(
-    st.fixed_dictionaries(
-        dict.fromkeys(("id", "origin", "service"), TEXT)
-        | dict.fromkeys(("start", "end", "count"), LONGS)
-        | dict.fromkeys(("sum_ms", "min_ms", "max_ms"), DOUBLES)
-        | {
-            "labels": LABELS,
-            "late": st.booleans(),
-            "quantiles": st.dictionaries(TEXT, DOUBLES, max_size=3),
-            "over": st.lists(st.fixed_dictionaries({"threshold_ms": DOUBLES, "count": LONGS}), max_size=3),
-            "digest": st.binary(max_size=200),
-        }
-    )
-)
-def test_a_digest_record_is_written_as_the_avro_package_writes_it(record):
-    assert encode_digest(b"", record) == reference_datum("digest", record)
+LATENCIES = st.lists(st.floats(0, 1e300), min_size=1, max_size=70)
+ROWS = st.tuples(TEXT, LABELS, LATENCIES, st.sampled_from([(), (5.0,), (0.5, 1e9)]))
+
+
+@given(TEXT, LONGS, st.booleans(), st.lists(ROWS, min_size=1, max_size=3))
+def test_digest_records_are_written_as_the_avro_package_writes_them(origin, start_ms, late, rows):
+    series = [Series.of(service, labels, labels) for service, labels, _, _ in rows]
+    digests, _ = Digests.from_row_bytes([TDigest(values, cuts=cuts).to_bytes() for *_, values, cuts in rows])
+    block = Block(series, digests, np.arange(len(rows)))
+    (table,) = digest_tables(Closed("window", start_ms, 1, late, block), origin)
+    records = list(table.records())
+    assert encode_digests(b"", table) == [reference_datum("digest", record) for record in records]
+    assert [record["over"] for record in records] == [
+        [{"threshold_ms": cut, "count": sum(value > cut for value in values)} for cut in cuts]
+        for *_, values, cuts in rows
+    ]
 
 
 @given(st.builds(Event, LONGS, DOUBLES, st.none() | TEXT, TEXT, LABELS))

@@ -1,16 +1,31 @@
 """A commit's records for the digests and rollups topics."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import repeat
 
-from tailwatch.core.windows.digest_records import digest_records
+import numpy as np
+
+from tailwatch.core.windows.digest_records import digest_tables
 from tailwatch.core.windows.tier import Closed
 from tailwatch.kafka.job import Job
+from tailwatch.kafka.routing import partition_of_series
 from tailwatch.kafka.transactions import Outgoing
+from tailwatch.model.series import Series
+
+_shared_key = lru_cache(maxsize=4096)(str.encode)
 
 
 def digest_output(job: Job, spans: Iterable[Closed]) -> Iterator[Outgoing]:
     topics = job.settings.topics
     for closed in spans:
         topic = topics.rollups if closed.kind == "rollup" and topics.rollups else topics.digests
-        for record in digest_records(closed, job.origin):
-            yield job.keyed(topic, record["service"], job.writer.encode("digest", topic, record))
+        for table in digest_tables(closed, job.origin):
+            partitions = table.series.facts(partition_of_series, np.int32, job.partition_counts[topic])
+            keys, values = table.series.facts(_key, object), job.writer.encode_digests(topic, table)
+            fields = zip(repeat(topic), partitions.tolist(), keys.tolist(), values, repeat(None))
+            yield from map(tuple.__new__, repeat(Outgoing), fields)  # Outgoing(...) takes thrice as long
+
+
+def _key(series: Series) -> bytes:
+    return _shared_key(series.service)

@@ -6,7 +6,6 @@ Pure: time arrives inside the partials, and state leaves as named blobs.
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from tailwatch.model.alerts import AlertRecord
 
 _JUDGE = "slo/"
 _LONGEST_GATHERING_MS = 60_000
+_RECENT_MS = 600_000
 
 
 @dataclass
@@ -41,10 +41,10 @@ class Engine:
         self._shape = settings.shape
         # Half a window, so that a supplement is out within one.
         self._gathering_ms = min(settings.window.ms // 2, _LONGEST_GATHERING_MS)
-        self._windows = Tier("window", settings.window.ms, self._shape, blobs)
-        self._rollups = (
-            Tier("rollup", settings.rollup.ms, self._shape, blobs) if settings.topics.rollups else None
-        )
+        self.admission = Admission(settings.max_series, partition, Objectives(settings).rules)
+        held = self._shape, blobs, self.admission.catalog
+        self._windows = Tier("window", settings.window.ms, *held)
+        self._rollups = Tier("rollup", settings.rollup.ms, *held) if settings.topics.rollups else None
         self._tiers = [tier for tier in (self._windows, self._rollups) if tier]
         self._repeats = Repeats(blobs)
         self.clock = Clock(settings, blobs.get("clock"))
@@ -52,8 +52,6 @@ class Engine:
             name.removeprefix(_JUDGE): data for name, data in blobs.items() if name.startswith(_JUDGE)
         }
         self.judge = Judge(settings, origin, verdicts)
-        self.admission = Admission(settings.max_series, partition, Objectives(settings).rules)
-        self._recount_series()
         self.output = Output()
 
     def apply(self, partial: Partial, offset: int) -> None:
@@ -104,10 +102,22 @@ class Engine:
             for closed in tier.close(max(clock.watermark_ms, silent_until_ms)):
                 self._emit(closed)
             self.output.closed += tier.supplements(clock.running_ms - self._gathering_ms)
-        longest = "rollup" if self._rollups else "window"
-        if any(closed.kind == longest for closed in self.output.closed[closed_before:]):
-            self._recount_series()
+        if self._rollups:
+            self._work_on(self._rollups, has_news=len(self.output.closed) > closed_before)
+        longest = self._tiers[-1]
+        if not longest.unwritten_end_ms and any(
+            one.kind == longest.kind for one in self.output.closed[closed_before:]
+        ):
+            self.admission.keep_open([series for tier in self._tiers for series in tier.series()])
         self.output.alerts += self.judge.advance(clock.complete_until_ms, clock.wall_ms)
+
+    def _work_on(self, rollups: Tier, has_news: bool) -> None:
+        """While pages are urgent, a large roll-up goes out in small steps, each when no page is waiting."""
+        clock, end_ms = self.clock, rollups.unwritten_end_ms
+        if end_ms and not ((clock.input_is_live or clock.all_idle) and clock.wall_ms - end_ms < _RECENT_MS):
+            self.output.closed += rollups.finish_writing()
+        elif not (has_news or self.output.alerts):
+            self.output.closed += rollups.work(clock.running_ms)
 
     def _emit(self, closed: Closed) -> None:
         self.output.closed.append(closed)
@@ -125,6 +135,3 @@ class Engine:
     def _roll_up(self, time_ms: int, block: Block) -> None:
         if self._rollups:
             self._rollups.add(time_ms, replace(block, evidence={}), self.clock.running_ms)
-
-    def _recount_series(self) -> None:
-        self.admission.reset(chain.from_iterable(tier.series() for tier in self._tiers))

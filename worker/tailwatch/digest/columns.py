@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges
+from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges, spans
 from tailwatch.digest.shape import SCALES, Cuts, Shape
 
 VERSION = 1
@@ -107,12 +107,16 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 
 def take(columns: Columns, rows: Ints) -> Columns:
-    picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
+    centroids: Sequence[NDArray[Any]] = (columns.means, columns.weights, columns.mixed)
+    if len(rows) and rows[0] >= 0 and (spans(rows) == 1).all():  # One stretch, which is copied far faster.
+        start, end = columns.offsets[rows[0]], columns.offsets[rows[-1] + 1]
+        centroids = [column[start:end].copy() for column in centroids]
+    else:
+        picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
+        centroids = [column.take(picks, mode="clip") for column in centroids]
     shared = columns.shared_cuts
     cuts = list(map(columns.cuts.__getitem__, rows.tolist())) if shared is None else [shared] * len(rows)
-    return Columns(
-        columns.heads.take(rows), cuts, columns.means[picks], columns.weights[picks], columns.mixed[picks]
-    )
+    return Columns(columns.heads.take(rows), cuts, *centroids)
 
 
 def cut_values(columns: Columns) -> Floats:

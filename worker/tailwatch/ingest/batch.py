@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from tailwatch.digest.arrays import Ints
+from tailwatch.ingest.dead_letters import letter_headers
 from tailwatch.model.columns import Decoded, Events, Records, Reject, Source, Uploads
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.records import DeadLetter
@@ -24,6 +25,7 @@ class Batch:
         self.events: list[Events] = []
         self.uploads: list[Uploads] = []
         self.dead_letters: list[DeadLetter] = []
+        self.letter_headers: list[dict[str, str | bytes | None]] = []  # one for each dead letter
         self.next_offsets: dict[Source, int] = {}
         self.first_read_at_ms: int | None = None
         self.accepted = 0
@@ -39,6 +41,7 @@ class Batch:
         self.events += decoded.events
         self.uploads += decoded.uploads
         self.dead_letters += (_dead_letter(records, reject) for reject in decoded.rejects)
+        self.letter_headers += (letter_headers(records, reject) for reject in decoded.rejects)
         times_ms = [events.timestamp_ms for events in decoded.events] + [
             sent.end_ms for sent in decoded.uploads
         ]

@@ -1,5 +1,6 @@
 """Commit one batch: partials, dead letters and input offsets, in one transaction."""
 
+import functools
 import logging
 from collections import Counter
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from tailwatch.ingest.batch import Batch
 from tailwatch.ingest.packing import pack
 from tailwatch.ingest.takeover import transactions_for
 from tailwatch.kafka.job import Job
+from tailwatch.kafka.routing import partition_of_series
 from tailwatch.kafka.transactions import Outgoing
 
 log = logging.getLogger(__name__)
@@ -26,12 +28,13 @@ class Flusher:
         self._job = job
         settings = job.settings
         self._spot_check = SpotCheck(settings.shape)
-        self._folder = Folder(settings, self._spot_check.observe)
+        self.use_objectives_of(settings)
         self._warned_reasons: set[str] = set()
         self.transactions = transactions_for(settings, transactional_id or settings.group_id("ingest"))
 
     def use_objectives_of(self, settings: Settings) -> None:
-        self._folder = Folder(settings, self._spot_check.observe)
+        route = functools.partial(partition_of_series, partition_count=self._job.partition_count)
+        self._folder = Folder(settings, self._spot_check.observe, destination=route)
 
     def flush(
         self,
@@ -48,9 +51,10 @@ class Flusher:
             Outgoing(topics.partials, partition, None, partial.to_bytes(job.layout))
             for partition, partial in pack(pieces, progress, job.partition_count)
         ]
-        for letter in batch.dead_letters:
+        for letter, headers in zip(batch.dead_letters, batch.letter_headers, strict=True):
             value = job.writer.encode("dead-letter", topics.dead_letters, letter)
-            records.append(job.keyed(topics.dead_letters, f"{letter['topic']}/{letter['partition']}", value))
+            key = f"{letter['topic']}/{letter['partition']}"
+            records.append(job.keyed(topics.dead_letters, key, value)._replace(headers=headers or None))
         with job.metrics.commit_seconds.labels("ingest").time():
             self.transactions.begin()
             self.transactions.write(chain(records, extra))

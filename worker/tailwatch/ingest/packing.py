@@ -1,13 +1,13 @@
 """Route pieces to the agent's partitions, in records that Kafka's default size limit takes."""
 
 from collections.abc import Iterable, Iterator
-from itertools import repeat
-from operator import attrgetter
 
 import numpy as np
 
+from tailwatch.core.windows.catalog import numbered
 from tailwatch.core.windows.partial import Partial, Piece, Progress
-from tailwatch.kafka.routing import partition_of
+from tailwatch.kafka.routing import partition_of_series
+from tailwatch.model.series import Series
 
 # A record holds at most this, plus one row, and no digest is over 400 KB.
 _TARGET_BYTES = 450_000
@@ -15,7 +15,9 @@ _ROW_OVERHEAD_BYTES = 32
 _PIECE_OVERHEAD_BYTES = 128
 
 
-def pack(pieces: Iterable[Piece], progress: Progress | None, partition_count: int) -> Iterator[tuple[int, Partial]]:
+def pack(
+    pieces: Iterable[Piece], progress: Progress | None, partition_count: int
+) -> Iterator[tuple[int, Partial]]:
     """Every partition gets the progress, after its data."""
     waiting: list[list[Piece]] = [[] for _ in range(partition_count)]
     waiting_bytes = [0] * partition_count
@@ -27,21 +29,24 @@ def pack(pieces: Iterable[Piece], progress: Progress | None, partition_count: in
             waiting[partition].append(part)
             waiting_bytes[partition] += nbytes
     for partition, rest in enumerate(waiting):
-        yield partition, Partial(rest, progress)
+        if rest or progress:
+            yield partition, Partial(rest, progress)
 
 
 def _split(piece: Piece, partition_count: int) -> Iterator[tuple[int, Piece, int]]:
     block = piece.block
-    services = list(map(attrgetter("service"), block.series))
-    routes = {service: partition_of(service, partition_count) for service in set(services)}
-    partitions = np.fromiter(map(routes.__getitem__, services), np.int64)
-    name_bytes = np.fromiter(map(len, map(str.encode, block.series)), np.int64)
+    series = numbered(block.series)
+    partitions = series.facts(partition_of_series, np.int32, partition_count)
+    name_bytes = series.facts(_name_bytes, np.int32)
     row_bytes = block.digests.row_nbytes + name_bytes + _ROW_OVERHEAD_BYTES
-    if block.evidence:
-        extra = {one: len(one.encode()) + sum(map(len, parts)) for one, parts in block.evidence.items()}
-        row_bytes += np.fromiter(map(extra.get, block.series, repeat(0)), np.int64)
-    for partition in np.unique(partitions).tolist():
+    for row in series.rows_of(block.evidence).tolist():
+        row_bytes[row] += name_bytes[row] + sum(map(len, block.evidence[series[row]]))
+    for partition in np.flatnonzero(np.bincount(partitions)).tolist():
         rows = np.flatnonzero(partitions == partition)
         chunks = np.cumsum(row_bytes[rows]) // _TARGET_BYTES
         for chunk in np.split(rows, np.flatnonzero(np.diff(chunks)) + 1):
             yield partition, piece.take(chunk), int(row_bytes[chunk].sum()) + _PIECE_OVERHEAD_BYTES
+
+
+def _name_bytes(series: Series) -> int:
+    return len(series.encode())

@@ -6,11 +6,12 @@ from typing import Any, cast
 import orjson
 
 from tailwatch.config.settings import Settings
+from tailwatch.core.windows.digest_records import DigestTable
 from tailwatch.model.alerts import AlertRecord, StatusRecord, alert_json
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.record_forms import SchemaName, dead_letter_json, decode_record, digest_json
 from tailwatch.model.record_headers import complete_alert, complete_status
-from tailwatch.outputs.avro_datums import encode_digest
+from tailwatch.outputs.avro_digests import encode_digests
 from tailwatch.runtime.registry import Registry
 
 
@@ -35,10 +36,13 @@ class OutputWriter:
     def encode(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> bytes:
         if self._as_json and schema_name != "status":
             return orjson.dumps(self._document(schema_name, topic, record))
-        header = self._header(schema_name, topic)
-        if schema_name == "digest":
-            return encode_digest(header, record)
-        return load_schema(schema_name).encode(record, header)
+        return load_schema(schema_name).encode(record, self._header(schema_name, topic))
+
+    def encode_digests(self, topic: str, table: DigestTable) -> list[bytes]:
+        """What `encode` gives for each of its records."""
+        if self._as_json:
+            return [self.encode("digest", topic, record) for record in table.records()]
+        return encode_digests(self._header("digest", topic), table)
 
     def _document(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> Mapping[str, Any]:
         if schema_name == "digest":

@@ -1,12 +1,15 @@
 """The limit on open series."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+
+import numpy as np
 
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.patterns import matches
 from tailwatch.core.windows.block import Block
+from tailwatch.core.windows.catalog import NO_ID, Catalog, Numbered
 from tailwatch.model.series import FAILED, OVERFLOW, Series
 
 # Overflow series are limited too, since a bug can also put an id in the service's name.
@@ -20,7 +23,7 @@ class Admission:
         self._max_series = max_series
         # Named for the partition, so that no two partitions write the same series.
         self._last_resort = (OVERFLOW, str(partition))
-        self._open: set[Series] = set()
+        self.catalog = Catalog()  # the open series
         self.select_for(rules)
 
     def select_for(self, rules: Iterable[Rule]) -> None:
@@ -31,33 +34,38 @@ class Admission:
                 self._tests[name].append(patterns)
 
     def __len__(self) -> int:
-        return len(self._open)
+        return len(self.catalog)
 
-    def reset(self, open_series: Iterable[Series]) -> None:
-        self._open = set(open_series)
+    def keep_open(self, held: Collection[Numbered]) -> None:
+        """Make room: only the series that these rows have stay open."""
+        self.catalog = self.catalog.keeping(held)
 
     def admit(self, block: Block) -> tuple[Block, dict[str, int]]:
-        """Rename the rows past the limit. Also returns their events, by service."""
-        if self._open.issuperset(block.series):
-            return block, {}
-        series = [self._name_for(one) for one in block.series]
-        folded: dict[str, int] = {}
-        for given, name, count in zip(block.series, series, block.digests.count.tolist(), strict=True):
-            if given != name:
-                folded[name.service] = folded.get(name.service, 0) + count
-        evidence: dict[Series, list[bytes]] = {}
-        for one, parts in block.evidence.items():
-            evidence.setdefault(self._name_for(one), []).extend(parts)
-        return replace(block, series=series, evidence=evidence), folded
+        """Number the rows, and rename those past the limit. Also returns the events of those, by service."""
+        ids = self.catalog.find(block.series)
+        folded: Counter[str] = Counter()
+        renamed: dict[Series, Series] = {}
+        for row in np.flatnonzero(ids == NO_ID).tolist():
+            name = self._name_for(given := block.series[row])
+            ids[row] = self.catalog.add(name)
+            if name != given:
+                renamed[given] = name
+                folded[name.service] += int(block.digests.count[row])
+        evidence = block.evidence
+        if renamed:
+            evidence = {}
+            for one, parts in block.evidence.items():
+                name = renamed.get(one, one)
+                evidence[name] = [*evidence.get(name, ()), *parts]
+        return replace(block, series=Numbered(self.catalog, ids), evidence=evidence), folded
 
     def _name_for(self, series: Series) -> Series:
-        if series not in self._open and len(self._open) >= self._max_series:
+        if series not in self.catalog and len(self.catalog) >= self._max_series:
             selected = ((name, self._stand_in(name, value)) for name, value in series.labels)
             series = series.overflow(tuple(pair for pair in selected if pair[1]))
-            if series not in self._open and len(self._open) >= self._max_series + MOST_OVERFLOW_SERIES:
+            if series not in self.catalog and len(self.catalog) >= self._max_series + MOST_OVERFLOW_SERIES:
                 labels = (FAILED, self._last_resort) if series.failed else (self._last_resort,)
                 series = Series(OVERFLOW, labels)
-        self._open.add(series)
         return series
 
     def _stand_in(self, name: str, value: str) -> str:

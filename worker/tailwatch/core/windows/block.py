@@ -1,11 +1,12 @@
 """The digests of many series over one span of time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tailwatch.core.evidence.tallies import merge_evidence
+from tailwatch.core.windows.catalog import Catalog, Numbered, Spelled, distinct, numbered, rows_by_id
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
 from tailwatch.model import stored
@@ -28,9 +29,13 @@ class Block:
     def __len__(self) -> int:
         return len(self.series)
 
+    def numbered_in(self, catalog: Catalog) -> "Block":
+        return replace(self, series=catalog.number(self.series))
+
     def take(self, rows: Ints) -> "Block":
-        series = list(map(self.series.__getitem__, rows.tolist()))
-        evidence = {one: self.evidence[one] for one in self.evidence.keys() & series} if self.evidence else {}
+        series = numbered(self.series).take(rows)
+        with_evidence = series.take(series.rows_of(self.evidence)) if self.evidence else ()
+        evidence = {one: self.evidence[one] for one in with_evidence}
         return Block(series, self.digests.take(rows), self.first_offsets[rows], evidence)
 
     def to_bytes(self) -> bytes:
@@ -43,11 +48,12 @@ class Block:
         return stored.store("block-v2", record)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Block":
+    def from_bytes(cls, data: bytes, series: Sequence[Series] | None = None) -> "Block":
+        """Pass its series if they are known, and their names need not be read."""
         is_v1 = stored.is_a("block", data)
         record = stored.load("block" if is_v1 else "block-v2", data)
         return cls(
-            list(map(parse_series, record["series"] if is_v1 else record["series"].split("\n"))),
+            series or Spelled(record["series"] if is_v1 else record["series"].split("\n")),
             Digests.from_bytes(record["digests"]),
             np.frombuffer(record["first_offsets"], "<i8"),
             {parse_series(key): parts for key, parts in record["evidence"].items()},
@@ -56,20 +62,25 @@ class Block:
 
 def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
     """One row a series."""
-    row_of: dict[Series, int] = {}
-    targets = [np.array([row_of.setdefault(one, len(row_of)) for one in block.series]) for block in blocks]
-    if len(blocks) == 1 and len(row_of) == len(blocks[0]):
-        return blocks[0]
-    first_offsets = np.full(len(row_of), np.iinfo(np.int64).max)
-    np.minimum.at(first_offsets, np.concatenate(targets), np.concatenate([b.first_offsets for b in blocks]))
-    digests = Digests.merge([block.digests for block in blocks], targets, len(row_of), shape)
-    return Block(list(row_of), digests, first_offsets, _gather_evidence(blocks))
+    whole = join_blocks(blocks)
+    series = numbered(whole.series)
+    ids = distinct(series.ids, series.catalog)
+    if len(blocks) == 1 and len(ids) == len(whole):
+        return whole
+    targets = rows_by_id(ids, series.catalog)[series.ids]
+    first_offsets = np.full(len(ids), np.iinfo(np.int64).max)
+    np.minimum.at(first_offsets, targets, whole.first_offsets)
+    digests = Digests.merge([whole.digests], [targets], len(ids), shape)
+    return Block(Numbered(series.catalog, ids), digests, first_offsets, whole.evidence)
 
 
 def join_blocks(blocks: Sequence[Block]) -> Block:
     """The rows side by side, unmerged."""
+    if len(blocks) == 1:
+        return blocks[0]
+    catalog = numbered(blocks[0].series).catalog
     return Block(
-        [one for block in blocks for one in block.series],
+        Numbered(catalog, np.concatenate([catalog.number(block.series).ids for block in blocks])),
         Digests.concatenate([block.digests for block in blocks]),
         np.concatenate([block.first_offsets for block in blocks]),
         _gather_evidence(blocks),

@@ -1,56 +1,82 @@
 """The output records of a closed span."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from hashlib import blake2b
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
+from tailwatch.core.windows.catalog import Numbered, numbered
 from tailwatch.core.windows.tier import Closed
-from tailwatch.model.records import HEADLINE_QUANTILES, CountOver, DigestRecord
+from tailwatch.digest import Digests
+from tailwatch.digest.arrays import Floats
+from tailwatch.model.records import HEADLINE_QUANTILES, DigestRecord
 
-_QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
+QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
+ID_CHARACTERS = 32
+# Records are made this many at a time, so that a large window's are never all in memory.
+_TABLE_ROWS = 2048
+
+
+class DigestTable(NamedTuple):
+    """Some records of a span, in columns."""
+
+    closed: Closed
+    origin: str
+    ids: list[str]
+    series: Numbered
+    quantiles: Floats  # by row, then as in QUANTILE_NAMES
+    counts_over_cuts: list[tuple[int, ...]]  # a row with fewer cuts than others has counts to spare
+
+    def records(self) -> Iterator[DigestRecord]:
+        _, start_ms, end_ms, late, block = self.closed
+        digests = block.digests
+        figures = (column.tolist() for column in (digests.count, digests.sum, digests.min, digests.max))
+        rows = zip(self.series, digests.row_bytes(), self.quantiles.tolist(), *figures, strict=True)
+        for row, (series, digest, quantiles, count, sum_ms, min_ms, max_ms) in enumerate(rows):
+            over = zip(digests.cuts[row], self.counts_over_cuts[row], strict=False)
+            yield {
+                "id": self.ids[row],
+                "origin": self.origin,
+                "service": series.service,
+                "labels": dict(series.labels),
+                "start": start_ms,
+                "end": end_ms,
+                "late": late,
+                "count": count,
+                "sum_ms": sum_ms,
+                "min_ms": min_ms,
+                "max_ms": max_ms,
+                "quantiles": dict(zip(QUANTILE_NAMES, quantiles, strict=True)),
+                "over": [{"threshold_ms": cut, "count": above} for cut, above in over],
+                "digest": digest,
+            }
+
+
+def digest_tables(closed: Closed, origin: str) -> Iterator[DigestTable]:
+    span = f"{origin} {closed.kind} {closed.start_ms} {closed.end_ms}"
+    whole = replace(closed.block, evidence={})
+    for first in range(0, len(whole), _TABLE_ROWS):
+        block = whole.take(np.arange(first, min(first + _TABLE_ROWS, len(whole))))
+        series, digests = numbered(block.series), block.digests
+        ids = [
+            blake2b(f"{span} {offset} ".encode() + one.encode(), digest_size=ID_CHARACTERS // 2).hexdigest()
+            for offset, one in zip(block.first_offsets.tolist(), series, strict=True)
+        ]
+        quantiles, over = digests.quantiles(HEADLINE_QUANTILES), _counts_over_cuts(digests)
+        yield DigestTable(closed._replace(block=block), origin, ids, series, quantiles, over)
 
 
 def digest_records(closed: Closed, origin: str) -> Iterator[DigestRecord]:
-    kind, start_ms, end_ms, late, block = closed
-    digests = block.digests
-    columns = (block.first_offsets, digests.count, digests.sum, digests.min, digests.max)
-    rows = zip(
-        block.series,
-        digests.row_bytes(),
-        _counts_over_cuts(closed),
-        digests.quantiles(HEADLINE_QUANTILES).tolist(),
-        *(column.tolist() for column in columns),
-        strict=True,
-    )
-    for series, digest, over, quantiles, first_offset, count, sum_ms, min_ms, max_ms in rows:
-        identity = f"{origin} {kind} {start_ms} {end_ms} {first_offset} {series}"
-        yield {
-            "id": blake2b(identity.encode(), digest_size=16).hexdigest(),
-            "origin": origin,
-            "service": series.service,
-            "labels": dict(series.labels),
-            "start": start_ms,
-            "end": end_ms,
-            "late": late,
-            "count": count,
-            "sum_ms": sum_ms,
-            "min_ms": min_ms,
-            "max_ms": max_ms,
-            "quantiles": dict(zip(_QUANTILE_NAMES, quantiles, strict=True)),
-            "over": over,
-            "digest": digest,
-        }
+    return (record for table in digest_tables(closed, origin) for record in table.records())
 
 
-def _counts_over_cuts(closed: Closed) -> list[list[CountOver]]:
+def _counts_over_cuts(digests: Digests) -> list[tuple[int, ...]]:
     """Counts each row's first cut in one call, then each row's second, and so on."""
-    digests = closed.block.digests
-    cuts = list(digests.cuts)
-    over: list[list[CountOver]] = [[] for _ in cuts]
-    for nth in range(max(map(len, cuts))):
-        counts, _ = digests.count_above(np.array([own[nth] if nth < len(own) else 0.0 for own in cuts]))
-        for own, listed, count in zip(cuts, over, counts.tolist(), strict=True):
-            if nth < len(own):
-                listed.append({"threshold_ms": own[nth], "count": count})
-    return over
+    thresholds: Iterable[float | Floats] | None = digests.shared_cuts
+    if thresholds is None:
+        thresholds = map(np.array, zip_longest(*digests.cuts, fillvalue=np.inf))
+    counts = [digests.count_above(threshold)[0].tolist() for threshold in thresholds]
+    return list(zip(*counts, strict=True)) if counts else [()] * len(digests)

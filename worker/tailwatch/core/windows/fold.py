@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from itertools import accumulate
 
@@ -12,6 +13,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.core.evidence.sampling import DECODES, collect_evidence
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.block import Block
+from tailwatch.core.windows.catalog import Catalog, Numbered, distinct, numbered, rows_by_id
 from tailwatch.core.windows.partial import Piece
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats, Ints
@@ -23,12 +25,22 @@ Observer = Callable[[int, Sequence[Series], Digests, Floats, Ints], None]
 _LEAST_EVIDENCE_BUDGET = 24
 # Sorting takes about 50 bytes an event, so a large window is folded in portions.
 _PORTION_EVENTS = 280_000
+_PORTION_EVENTS_A_SERIES = 250  # but each portion repeats the series, so with many they are larger
 
 
 class Folder:
     def __init__(
-        self, settings: Settings, observe: Observer | None = None, evidence_budget: int = DECODES
+        self,
+        settings: Settings,
+        observe: Observer | None = None,
+        evidence_budget: int = DECODES,
+        destination: Callable[[Series], int] | None = None,
     ) -> None:
+        """Rows with the same `destination` come out side by side, which makes routing them cheap."""
+        self._destination = destination
+        self._catalog = Catalog()
+        # By the identity of a decoder's list of series: that list, and its entries' ids.
+        self._known_lists: dict[int, tuple[Sequence[Series], Ints]] = {}
         self._window_ms = settings.window.ms
         self._shape = settings.shape
         self._objectives = Objectives(settings)
@@ -39,12 +51,14 @@ class Folder:
     def fold_events(self, batches: Sequence[Events]) -> Iterator[Piece]:
         """A piece has one window, and one row a series."""
         by_window: dict[int, list[Events]] = defaultdict(list)
-        for batch in filter(len, batches):
+        for batch in self._with_ids([batch for batch in batches if len(batch)]):
             for start_ms, rows in self._by_window(batch.timestamp_ms):
                 by_window[start_ms].append(batch if rows is None else _select(batch, rows))
         total = sum(map(len, batches))
         for start_ms, window in sorted(by_window.items()):
-            for parts in _portions(window):
+            for parts in _portions(
+                window, max(_PORTION_EVENTS, _PORTION_EVENTS_A_SERIES * len(self._catalog))
+            ):
                 budget = self._evidence_budget * sum(map(len, parts)) // total
                 yield self._piece(start_ms, parts, max(budget, _LEAST_EVIDENCE_BUDGET))
 
@@ -57,10 +71,26 @@ class Folder:
         hashes = b"".join(blake2b(identity, digest_size=8).digest() for identity in identities)
         digests = Digests.concatenate([batch.digests for batch in batches])
         whole = Piece(
-            0, Block(series, digests, np.zeros(len(series), np.int64)), np.frombuffer(hashes, "<i8")
+            0, Block(numbered(series), digests, np.zeros(len(series), np.int64)), np.frombuffer(hashes, "<i8")
         )
         for start_ms, rows in self._by_window(np.concatenate([batch.start_ms for batch in batches])):
             yield (whole if rows is None else whole.take(rows))._replace(start_ms=start_ms)
+
+    def _with_ids(self, batches: Sequence[Events]) -> Iterator[Events]:
+        """The batches, with ids in the catalog as their `series_index`."""
+        lists = {id(batch.series): batch.series for batch in batches}
+        if lists and lists.keys() != self._known_lists.keys():  # the decoder has forgotten its series
+            self._catalog = Catalog()
+            self._known_lists = {key: (series, np.empty(0, np.int64)) for key, series in lists.items()}
+        for key, series in lists.items():
+            if len(series) > len(ids := self._known_lists[key][1]):
+                self._known_lists[key] = series, np.append(ids, self._catalog.number(series[len(ids) :]).ids)
+        for batch in batches:
+            ids = self._known_lists[id(batch.series)][1]
+            if len(self._known_lists) == 1 and len(ids) == len(self._catalog):
+                yield batch  # a list with no repeats is numbered as the catalog is
+            else:
+                yield replace(batch, series_index=ids.take(batch.series_index).astype(np.int32))
 
     def _by_window(self, times_ms: Ints) -> Iterator[tuple[int, Ints | None]]:
         """Each window's start and rows. None stands for all of them, which is the usual case."""
@@ -82,9 +112,9 @@ class Folder:
             part = bisect_right(firsts, position) - 1
             return parts[part].event(position - firsts[part])
 
-        series, rows = _number_rows(*_join_series(parts))
+        series, rows = self._rows(np.concatenate([part.series_index for part in parts], dtype=np.int64))
         values = np.concatenate([part.latency_ms for part in parts])
-        cuts = list(map(self._objectives.cuts, series))
+        cuts = series.facts(self._objectives.cuts, object).tolist()
         digests = Digests.from_values(values, rows, len(series), self._shape, cuts)
         if self._observe:
             self._observe(start_ms, series, digests, values, rows)
@@ -92,35 +122,19 @@ class Folder:
         evidence = {one: [sample] for one, sample in found.items()}
         return Piece(start_ms, Block(series, digests, np.zeros(len(series), np.int64), evidence))
 
+    def _rows(self, event_ids: Ints) -> tuple[Numbered, Ints]:
+        """The distinct series, and each event's row among them."""
+        ids = distinct(event_ids, self._catalog)
+        if self._destination:
+            ids = ids[self._catalog.column(self._destination, np.int16)[ids].argsort(kind="stable")]
+        return Numbered(self._catalog, ids), rows_by_id(ids, self._catalog).take(event_ids, mode="clip")
 
-def _portions(batches: Sequence[Events]) -> Iterator[Sequence[Events]]:
-    count = min(-(-sum(map(len, batches)) // _PORTION_EVENTS), len(batches))
+
+def _portions(batches: Sequence[Events], most_events: int) -> Iterator[Sequence[Events]]:
+    count = min(-(-sum(map(len, batches)) // most_events), len(batches))
     return (batches[len(batches) * n // count : len(batches) * (n + 1) // count] for n in range(count))
 
 
 def _select(batch: Events, rows: Ints) -> Events:
     columns = batch.timestamp_ms[rows], batch.latency_ms[rows], batch.series_index[rows]
     return Events(*columns, batch.series, lambda row: batch.event(int(rows[row])))
-
-
-def _join_series(batches: Sequence[Events]) -> tuple[Sequence[Series], Ints]:
-    """One list of series for all batches, and each event's place in it. Most share their list."""
-    lists = {id(batch.series): batch.series for batch in batches}
-    if len(lists) == 1:
-        return batches[0].series, np.concatenate([batch.series_index for batch in batches], dtype=np.int64)
-    shift = dict(zip(lists, accumulate(map(len, lists.values()), initial=0), strict=False))
-    known = [one for series in lists.values() for one in series]
-    return known, np.concatenate(
-        [batch.series_index + shift[id(batch.series)] for batch in batches], dtype=np.int64
-    )
-
-
-def _number_rows(known: Sequence[Series], index: Ints) -> tuple[list[Series], Ints]:
-    """The distinct series in use, and each event's row among them."""
-    used = np.zeros(len(known), bool)
-    used[index] = True
-    in_use = np.flatnonzero(used)
-    row_of: dict[Series, int] = {}
-    rows = np.empty(len(known), np.int64)
-    rows[in_use] = [row_of.setdefault(known[place], len(row_of)) for place in in_use.tolist()]
-    return list(row_of), rows.take(index, mode="clip")

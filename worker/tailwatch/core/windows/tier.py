@@ -2,18 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
 from typing import Literal, NamedTuple
 
-from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.window_state import WindowState
+from tailwatch.core.windows.block import Block, merge_blocks
+from tailwatch.core.windows.catalog import Catalog, Numbered
+from tailwatch.core.windows.span_state import SpanState
+from tailwatch.core.windows.stack import Layer
 from tailwatch.digest import Shape
 from tailwatch.model import stored
 from tailwatch.model.series import Series
 
 TierKind = Literal["window", "rollup"]
 
+# A roll-up is merged and written about this many series at a time, so that no alert waits behind it.
+ROLLUP_STACK_SERIES = 1000
+_LONGEST_WRITING_MS = 30_000
+_LONGEST_PAUSE_MS = 1000  # between two stacks
+
 
 class Closed(NamedTuple):
+    """A whole window, or the part of a roll-up that some services have."""
+
     kind: TierKind
     start_ms: int
     end_ms: int
@@ -21,36 +32,88 @@ class Closed(NamedTuple):
     block: Block
 
 
+@dataclass
+class _Unwritten:
+    """The stacks of a closed roll-up that have yet to go out."""
+
+    start_ms: int
+    state: SpanState
+    pause_ms: float = 0
+    next_at_ms: float | None = None  # in running time
+
+
 class Tier:
     """A span that ends after `closed_until_ms` is open. Any other holds late data."""
 
-    def __init__(self, kind: TierKind, length_ms: int, shape: Shape, blobs: Mapping[str, bytes]) -> None:
-        self._kind = kind
+    def __init__(
+        self, kind: TierKind, length_ms: int, shape: Shape, blobs: Mapping[str, bytes], catalog: Catalog
+    ) -> None:
+        """Stored series are added to the catalog. Blocks that come later must be numbered in it."""
+        self.kind = kind
         self._length_ms = length_ms
-        self._states: dict[int, WindowState] = defaultdict(lambda: WindowState(shape))
+        self._shape = shape
         state = stored.load("tier", blobs[kind]) if kind in blobs else {}
         self.closed_until_ms: int = state.get("closed_until_ms", 0)
         self._late_since_ms: int | None = state.get("late_since_ms")
-        layers = [name.split("/")[1:] for name in blobs if name.startswith(f"{kind}/")]
-        for start_ms, number in sorted((int(start), int(number)) for start, number in layers):
-            self._states[start_ms].restore(number, blobs[f"{kind}/{start_ms}/{number}"])
+        self._states: dict[int, SpanState] = defaultdict(self._new_state)
+        self._unwritten: _Unwritten | None = None
+        self._restore(blobs, catalog)
 
     def is_closed(self, time_ms: int) -> bool:
         return time_ms < self.closed_until_ms
 
     def add(self, time_ms: int, block: Block, running_ms: int) -> None:
-        self._states[time_ms - time_ms % self._length_ms].add(block)
+        start_ms = time_ms - time_ms % self._length_ms
+        if self._unwritten and self._unwritten.start_ms == start_ms:
+            # Otherwise a service's supplement could come out before its roll-up.
+            if (rest := self._unwritten.state.add_to_own_services(block)) is None:
+                return
+            block = rest
+        self._states[start_ms].add(block)
         if self.is_closed(time_ms) and self._late_since_ms is None:
             self._late_since_ms = running_ms
 
     def close(self, until_ms: int) -> list[Closed]:
-        """Close every span that ends by then, in order."""
+        """Close every span that ends by then, in order. If the last has several stacks, `work` gives it."""
         until_ms -= until_ms % self._length_ms
         if until_ms <= self.closed_until_ms:
             return []
-        starts = [start for start in self._states if self.closed_until_ms <= start < until_ms]
+        closed = self.finish_writing()
+        for start_ms in sorted(start for start in self._states if self.closed_until_ms <= start < until_ms):
+            closed += self.finish_writing()
+            self._unwritten = _Unwritten(start_ms, self._states.pop(start_ms))
         self.closed_until_ms = until_ms
-        return self._remove(starts, late=False)
+        if self._unwritten and len(self._unwritten.state.stacks) == 1:
+            closed += self.finish_writing()
+        return closed
+
+    @property
+    def unwritten_end_ms(self) -> int | None:
+        """The end of the closed span that is still being written, if there is one."""
+        return self._unwritten.start_ms + self._length_ms if self._unwritten else None
+
+    def work(self, running_ms: int) -> list[Closed]:
+        """Do a little of what can wait: give the stacks that are due to be written, or merge an open one."""
+        if not (unwritten := self._unwritten):
+            for state in self._states.values():
+                state.tidy_one()
+            return []
+        if unwritten.next_at_ms is None:
+            unwritten.pause_ms = min(_LONGEST_PAUSE_MS, _LONGEST_WRITING_MS / len(unwritten.state.stacks))
+            unwritten.next_at_ms = running_ms
+        # Time that was spent on other things is not made up for, as that would be one long step.
+        unwritten.next_at_ms = max(unwritten.next_at_ms, running_ms - _LONGEST_PAUSE_MS)
+        closed = []
+        while self._unwritten and unwritten.next_at_ms <= running_ms:
+            closed.append(self._write_one(unwritten))
+            unwritten.next_at_ms += unwritten.pause_ms
+        return closed
+
+    def finish_writing(self) -> list[Closed]:
+        closed = []
+        while self._unwritten:
+            closed.append(self._write_one(self._unwritten))
+        return closed
 
     def last_end_by(self, time_ms: int) -> int:
         """The end of the last span that holds data and ends by then, or 0."""
@@ -62,32 +125,77 @@ class Tier:
         if self._late_since_ms is None or self._late_since_ms > waiting_since_ms:
             return []
         self._late_since_ms = None
-        return self._remove([start for start in self._states if self.is_closed(start)], late=True)
+        closed = []
+        for start_ms in sorted(filter(self.is_closed, self._states)):
+            state = self._states.pop(start_ms)
+            while state.stacks:
+                closed.append(Closed(self.kind, start_ms, start_ms + self._length_ms, True, state.pop()))
+        return closed
+
+    def starts(self) -> list[int]:
+        """Of the spans that hold data, in order."""
+        return sorted({start_ms for start_ms, _ in self._spans()})
+
+    def blocks(self) -> Iterator[tuple[int, Block]]:
+        """All that it holds, unmerged and oldest first, each with its span's start. Decodes it all."""
+        for start_ms, state in sorted(self._spans(), key=lambda span: span[0]):
+            yield from ((start_ms, layer.block()) for layer in state.layers())
 
     def open_blocks(self) -> Iterator[tuple[int, Block]]:
-        """What the open spans hold, unmerged and oldest first, each with its span's start. Decodes it all."""
-        for start_ms in sorted(self._states):
-            if not self.is_closed(start_ms):
-                yield from ((start_ms, block) for block in self._states[start_ms].blocks())
+        return ((start_ms, block) for start_ms, block in self.blocks() if not self.is_closed(start_ms))
 
     def peek(self, start_ms: int, series: Collection[Series]) -> Block | None:
         """What an open span holds so far of these series, merged, with their evidence. Changes nothing."""
-        return self._states[start_ms].peek(set(series)) if start_ms in self._states else None
+        layers = self._states[start_ms].layers() if start_ms in self._states else ()
+        found = [layer.block().take(rows) for layer in layers if len(rows := layer.series.rows_of(series))]
+        return merge_blocks(found, self._shape) if found else None
 
-    def series(self) -> Iterator[Series]:
-        return (one for window in self._states.values() for layer in window for one in layer.series)
+    def series(self) -> Iterator[Numbered]:
+        """Layer by layer."""
+        return (layer.series for _, state in self._spans() for layer in state.layers())
 
     def snapshot(self) -> dict[str, bytes]:
-        state = {"closed_until_ms": self.closed_until_ms, "late_since_ms": self._late_since_ms}
-        blobs: dict[str, bytes] = {self._kind: stored.store("tier", state)}
-        for start_ms, window in self._states.items():
-            blobs.update(
-                (f"{self._kind}/{start_ms}/{number}", data) for number, data in window.snapshot().items()
-            )
-        return blobs
+        blobs = {
+            f"{self.kind}/{start_ms}/{number}": data
+            for start_ms, state in self._spans()
+            for stack in state.stacks
+            for number, data in stack.snapshot().items()
+        }
+        late_since_ms = self._late_since_ms
+        if unwritten := self._unwritten:
+            numbers = [layer.number for layer in unwritten.state.layers()]
+            record = {"start_ms": unwritten.start_ms, "layers": numbers}
+            blobs[f"unwritten/{self.kind}"] = stored.store("unwritten", record)
+            late_since_ms = late_since_ms or 0  # a release without that blob writes them as supplements
+        head = {"closed_until_ms": self.closed_until_ms, "late_since_ms": late_since_ms}
+        return {self.kind: stored.store("tier", head)} | blobs
 
-    def _remove(self, starts: list[int], late: bool) -> list[Closed]:
-        return [
-            Closed(self._kind, start, start + self._length_ms, late, self._states.pop(start).merged())
-            for start in sorted(starts)
-        ]
+    def _restore(self, blobs: Mapping[str, bytes], catalog: Catalog) -> None:
+        names = (name.split("/")[1:] for name in blobs if name.startswith(f"{self.kind}/"))
+        places = sorted((int(start_ms), int(number)) for start_ms, number in names)
+        self._numbers = count(max((number for _, number in places), default=-1) + 1)
+        unwritten_places = set()
+        if data := blobs.get(f"unwritten/{self.kind}"):
+            record = stored.load("unwritten", data)
+            self._unwritten = _Unwritten(record["start_ms"], self._new_state())
+            unwritten_places = {(record["start_ms"], number) for number in record["layers"]}
+        for start_ms, number in places:
+            data = blobs[f"{self.kind}/{start_ms}/{number}"]
+            layer = Layer(number, Block.from_bytes(data).numbered_in(catalog), data)
+            if self._unwritten and (start_ms, number) in unwritten_places:
+                self._unwritten.state.restore(layer)
+            else:
+                self._states[start_ms].restore(layer)
+
+    def _new_state(self) -> SpanState:
+        return SpanState(self._shape, self._numbers, ROLLUP_STACK_SERIES if self.kind == "rollup" else None)
+
+    def _spans(self) -> list[tuple[int, SpanState]]:
+        unwritten = [(self._unwritten.start_ms, self._unwritten.state)] if self._unwritten else []
+        return [*unwritten, *self._states.items()]
+
+    def _write_one(self, unwritten: _Unwritten) -> Closed:
+        block = unwritten.state.pop()
+        if not unwritten.state.stacks:
+            self._unwritten = None
+        return Closed(self.kind, unwritten.start_ms, unwritten.start_ms + self._length_ms, False, block)

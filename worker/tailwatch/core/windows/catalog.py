@@ -1,0 +1,161 @@
+"""Integer ids for series, so that work on many rows is array arithmetic and not a step for each name.
+
+Ids never leave the process. Partials and state spell their series out, so that each can be read alone,
+whoever wrote it, whatever was aborted or deleted before it, and by the previous release too.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.model.series import Series, parse_series
+
+NO_ID = -1
+
+
+class Catalog:
+    """Gives each series the next id, and remembers what has been worked out about it. Only grows."""
+
+    def __init__(self) -> None:
+        self._series: list[Series] = []
+        self._ids: dict[str, int] = {}
+        self._columns: dict[Hashable, tuple[NDArray[Any], int]] = {}  # each with how much of it is filled
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    def __contains__(self, series: object) -> bool:
+        return series in self._ids
+
+    def __getitem__(self, series_id: int) -> Series:
+        return self._series[series_id]
+
+    def add(self, series: Series) -> int:
+        series_id = self._ids.setdefault(series, len(self._series))
+        if series_id == len(self._series):
+            self._series.append(series)
+        return series_id
+
+    def find(self, series: Collection[Series]) -> Ints:
+        """Each one's id, or NO_ID."""
+        names = series.names if isinstance(series, Spelled) else series
+        return np.fromiter(map(self._ids.get, names, repeat(NO_ID)), np.int64, len(names))
+
+    def number(self, series: Sequence[Series]) -> "Numbered":
+        """Adds those that are new."""
+        if isinstance(series, Numbered) and series.catalog is self:
+            return series
+        ids = self.find(series)
+        new = np.flatnonzero(ids == NO_ID)
+        ids[new] = [self.add(series[row]) for row in new.tolist()]
+        return Numbered(self, ids)
+
+    def column(self, fact: Callable[..., Any], dtype: DTypeLike, *arguments: Hashable) -> NDArray[Any]:
+        """`fact(series, *arguments)` by id, called once for each series. Pass the same function each time."""
+        values, filled = self._columns.get((fact, arguments)) or (np.empty(0, dtype), 0)
+        if filled < len(self):
+            if len(values) < len(self):
+                values = np.concatenate([values[:filled], np.empty(len(self) * 5 // 4 - filled, dtype)])
+            facts = (fact(series, *arguments) for series in self._series[filled:])
+            values[filled : len(self)] = np.fromiter(facts, dtype)
+            self._columns[fact, arguments] = values, len(self)
+        return values
+
+    def keeping(self, in_use: Collection["Numbered"]) -> "Catalog":
+        """A catalog of only their series, to which they are moved. Other holders of ids keep this one."""
+        used = np.zeros(len(self), bool)
+        for series in in_use:
+            used[series.ids] = True
+        if used.all():
+            return self
+        smaller, kept, new_ids = Catalog(), np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
+        for series_id in kept.tolist():
+            smaller.add(self._series[series_id])
+        for key, (values, filled) in self._columns.items():
+            known = values[kept[kept < filled]]
+            smaller._columns[key] = known, len(known)
+        for series in in_use:
+            if series.catalog is self:  # not yet moved, as one may be listed twice
+                series.catalog, series.ids = smaller, new_ids[series.ids]
+        return smaller
+
+
+class Numbered(Sequence[Series]):
+    """The series of some rows, as ids in a catalog."""
+
+    def __init__(self, catalog: Catalog, ids: NDArray[Any]) -> None:
+        self.catalog = catalog
+        self.ids = ids.astype(np.int32, copy=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return Numbered(self.catalog, self.ids[row])
+        return self.catalog[self.ids.item(row)]
+
+    def __iter__(self) -> Iterator[Series]:
+        listed: list[Series] = self.facts(_itself, object).tolist()
+        return iter(listed)
+
+    def __contains__(self, series: Any) -> bool:
+        return bool(len(self.rows_of([series])))
+
+    def index(self, series: Any, start: int = 0, stop: int | None = None) -> int:
+        if not len(rows := self[start:stop].rows_of([series])):
+            raise ValueError(f"no row has the series {series}")
+        return start + int(rows[0])
+
+    def take(self, rows: Ints) -> "Numbered":
+        return Numbered(self.catalog, self.ids[rows])
+
+    def rows_of(self, series: Collection[Series]) -> Ints:
+        """The rows that have any of these."""
+        wanted = np.zeros(len(self.catalog) + 1, bool)  # NO_ID marks the spare last place
+        wanted[self.catalog.find(series)] = True
+        return np.flatnonzero(wanted[self.ids])
+
+    def facts(self, fact: Callable[..., Any], dtype: DTypeLike, *arguments: Hashable) -> NDArray[Any]:
+        """`Catalog.column`, by row."""
+        return self.catalog.column(fact, dtype, *arguments).take(self.ids)
+
+
+class Spelled(Sequence[Series]):
+    """The series of some rows as they were stored. A name that a catalog knows is never parsed."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, row: Any) -> Any:
+        return Spelled(self.names[row]) if isinstance(row, slice) else parse_series(self.names[row])
+
+
+def numbered(series: Sequence[Series]) -> Numbered:
+    """In whatever catalog they already are, else in a new one."""
+    return series if isinstance(series, Numbered) else Catalog().number(series)
+
+
+def distinct(ids: NDArray[Any], catalog: Catalog) -> Ints:
+    """Ascending. Marking them is quicker than the sort of `np.unique`."""
+    used = np.zeros(len(catalog), bool)
+    used[ids] = True
+    return np.flatnonzero(used)
+
+
+def rows_by_id(ids: Ints, catalog: Catalog) -> Ints:
+    """A table from each of these ids to its place among them."""
+    rows = np.empty(len(catalog), np.int64)
+    rows[ids] = np.arange(len(ids))
+    return rows
+
+
+def _itself(series: Series) -> Series:
+    return series

@@ -1,0 +1,130 @@
+"""One window or roll-up, as stacks that share no service, so that each can be merged or written alone.
+
+A service is never divided: readers take one of its roll-up records to mean that the rest are there too.
+"""
+
+from collections.abc import Iterator
+from zlib import crc32
+
+import numpy as np
+
+from tailwatch.core.windows.block import Block
+from tailwatch.core.windows.catalog import numbered
+from tailwatch.core.windows.stack import Layer, Stack
+from tailwatch.digest import Shape
+from tailwatch.digest.arrays import Ints
+from tailwatch.model.series import Series
+
+# Merging many series is dear, so a span's newer layers may take this much for each, up to a limit.
+_ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES = 8 << 10, 16 << 20
+# How untidy a stack of a divided span may get while it waits for its turn in `tidy_one`.
+_OVERDUE = 1.5
+_NO_STACK = -1
+
+
+class SpanState:
+    """With no `stack_series` it is one stack. `numbers` gives each new layer its number."""
+
+    def __init__(self, shape: Shape, numbers: Iterator[int], stack_series: int | None) -> None:
+        self._shape = shape
+        self._numbers = numbers
+        self._stack_series = stack_series
+        self.stacks: list[Stack] = []
+        self._stack_of: dict[int, Stack] = {}  # by `_service_key`
+
+    def layers(self) -> Iterator[Layer]:
+        return (layer for stack in self.stacks for layer in stack.layers)
+
+    def restore(self, layer: Layer) -> None:
+        """Call in order of number. A layer that does not fit one stack is divided, and so stored again."""
+        services = np.unique(layer.series.facts(_service_key, np.int64)).tolist()
+        stacks = {self._stack_of.get(service) for service in services} - {None}
+        if not self._stack_series:
+            self._push(next(iter(self.stacks), None), layer, [])
+        elif len(stacks) == 1 or not (stacks or self._is_too_wide(len(layer.series), len(services))):
+            self._push(next(iter(stacks), None), layer, services)
+        else:
+            self._divide(layer.block())
+
+    def add(self, block: Block) -> None:
+        if self._stack_series:
+            self._divide(block)
+        else:
+            self._push(next(iter(self.stacks), None), Layer(next(self._numbers), block), [])
+        patience = _OVERDUE if len(self.stacks) > 1 else 1
+        for stack, untidiness in self._untidiness().items():
+            if untidiness > patience:
+                self._tidy(stack)
+
+    def add_to_own_services(self, block: Block) -> Block | None:
+        """Take the rows of the services that it holds, and give back the others."""
+        keys = numbered(block.series).facts(_service_key, np.int64)
+        own = np.isin(keys, list(self._stack_of))
+        if own.any():
+            self.add(block.take(np.flatnonzero(own)))
+        return None if own.all() else block.take(np.flatnonzero(~own))
+
+    def tidy_one(self) -> None:
+        """Merge the stack that needs it most, if any does."""
+        untidiness = self._untidiness()
+        if untidiness[stack := max(untidiness, key=untidiness.__getitem__)] > 1:
+            self._tidy(stack)
+
+    def pop(self) -> Block:
+        """Remove the first stack, and merge it."""
+        return self._remove(self.stacks[0]).merged()
+
+    def _untidiness(self) -> dict[Stack, float]:
+        counts = {stack: len(stack.layers[0].series) for stack in self.stacks}
+        room_bytes = min(_ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES // sum(counts.values()))
+        return {stack: stack.untidiness(room_bytes * count) for stack, count in counts.items()}
+
+    def _tidy(self, stack: Stack) -> None:
+        stack.tidy()
+        services = sum(one is stack for one in self._stack_of.values())
+        if len(stack.layers) == 1 and self._is_too_wide(stack.series_count, services):
+            self._divide(self._remove(stack).merged())
+
+    def _is_too_wide(self, series: int, services: int) -> bool:
+        return self._stack_series is not None and services > 1 and series > 2 * self._stack_series
+
+    def _divide(self, block: Block) -> None:
+        keys, service_of_row, sizes = np.unique(
+            numbered(block.series).facts(_service_key, np.int64), return_inverse=True, return_counts=True
+        )
+        stacks: list[Stack | None] = [*self.stacks]
+        places = {stack: place for place, stack in enumerate(self.stacks)}
+        homes = np.array([places.get(self._stack_of.get(key), _NO_STACK) for key in keys.tolist()])  # type: ignore[arg-type]
+        self._house(homes, sizes, stacks)
+        home_of_row = homes[service_of_row]
+        for place in np.unique(homes).tolist():
+            rows = np.flatnonzero(home_of_row == place)
+            layer = Layer(next(self._numbers), block if len(rows) == len(block) else block.take(rows))
+            self._push(stacks[place], layer, keys[homes == place].tolist())
+
+    def _house(self, homes: Ints, sizes: Ints, stacks: list[Stack | None]) -> None:
+        """Put new services in the last stack while it has room, and then in new ones, listed as None."""
+        room = (self._stack_series or 0) - self.stacks[-1].series_count if self.stacks else 0
+        for service in np.flatnonzero(homes == _NO_STACK).tolist():
+            if sizes[service] > room:
+                stacks.append(None)
+                room = self._stack_series or 0
+            homes[service] = len(stacks) - 1
+            room -= sizes[service]
+
+    def _push(self, stack: Stack | None, layer: Layer, services: list[int]) -> None:
+        if stack:
+            stack.layers.append(layer)
+        else:
+            self.stacks.append(stack := Stack(self._shape, layer))
+        self._stack_of.update(dict.fromkeys(services, stack))
+
+    def _remove(self, stack: Stack) -> Stack:
+        self.stacks.remove(stack)
+        self._stack_of = {service: one for service, one in self._stack_of.items() if one is not stack}
+        return stack
+
+
+def _service_key(series: Series) -> int:
+    """Two services with one key only share a stack."""
+    return crc32(series.service.encode())
