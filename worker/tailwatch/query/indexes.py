@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     series: Series
     events: int
     max_ms: float
-    over: dict[float, int]  # the count above each cut
+    over: Mapping[float, int]  # the count above each cut
     digest: bytes
 
     @classmethod

@@ -123,9 +123,7 @@ class Source(Generic[Index]):
             records = {}
             for entry in entries:
                 try:
-                    record = records[entry.offset] = Stored.of(
-                        self._archive.reader.decode("digest", entry.value)
-                    )
+                    record = records[entry.offset] = self._archive.reader.stored(entry.value)
                 except ValueError as error:
                     place = f"{partition.topic}[{partition.number}]@{entry.offset}"
                     index.first_fault = index.first_fault or f"{place}: {error}"
@@ -159,7 +157,7 @@ def digest_source(
 def _readable(archive: Archive, entries: list[Entry]) -> Iterator[Stored]:
     for entry in entries:
         with suppress(ValueError):
-            yield Stored.of(archive.reader.decode("digest", entry.value))
+            yield archive.reader.stored(entry.value)
 
 
 def _key_test(services: tuple[str, ...]) -> Callable[[bytes], bool]:
