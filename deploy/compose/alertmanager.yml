@@ -1,14 +1,35 @@
-# Alerts show on Alertmanager's own page. Add an integration to `on-call` to be notified.
+# Alerts show on Alertmanager's own page. Add an integration to `on-call` and `tickets` to be notified.
+# The routes and inhibit rules make one notification of one incident.
 route:
   receiver: on-call
-  group_by: [alertname, service]
-  group_wait: 5s
+  group_by: [alertname]  # for the alerts on Tailwatch itself
+  group_wait: 1s
   routes:
     # Point this at a dead man's switch, which pages when the heartbeat stops.
     - matchers: ['alertname="TailwatchHeartbeat"']
       receiver: dead-mans-switch
+      group_by: [tailwatch, partition]
       repeat_interval: 1m
       group_interval: 1m
+    # Silence can last for a day, and its open incident must not swallow a page.
+    - matchers: ['kind="no_data"']
+      group_by: [tailwatch, service, severity, kind]
+      routes:
+        - {matchers: ['severity="ticket"'], receiver: tickets}
+    - matchers: ['kind=~"quantile|fast_burn|slow_burn"']
+      group_by: [tailwatch, service, severity]
+      routes:
+        # A ticket waits, in case a page for the same incident follows.
+        - {matchers: ['severity="ticket"'], receiver: tickets, group_wait: 30s}
+    - {matchers: ['severity="ticket"'], receiver: tickets}
+inhibit_rules:
+  - source_matchers: ['kind="quantile"']
+    target_matchers: ['kind=~"fast_burn|slow_burn"']
+    equal: [tailwatch, service, objective]
+  - source_matchers: ['kind="fast_burn"']
+    target_matchers: ['kind="slow_burn"']
+    equal: [tailwatch, service, objective]
 receivers:
   - name: on-call
+  - name: tickets
   - name: dead-mans-switch

@@ -1,4 +1,4 @@
-# Alerts on Tailwatch itself. docs/operations.md says what to do about each.
+# Alerts on Tailwatch itself. docs/monitoring.md says what to do about each.
 groups:
   - name: tailwatch
     rules:
@@ -8,17 +8,29 @@ groups:
         labels: {severity: page}
         annotations:
           summary: No Tailwatch agent holds a partition, so no objective is being judged.
+      - alert: TailwatchInputStopped
+        expr: sum by (job) (rate(tailwatch_events_total{job="tailwatch"}[5m])) == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: No event has been counted for ten minutes, so no objective is being judged.
       - alert: TailwatchWatermarkStalled
         expr: max by (job) (tailwatch_watermark_age_seconds{job="tailwatch"}) > 300
         for: 5m
         labels: {severity: page}
         annotations:
           summary: Windows are closing {{ $value | humanizeDuration }} late, and alerts with them.
+      - alert: TailwatchPartitionSkewed
+        expr: max by (job, topic, partition) (tailwatch_input_skewed{job="tailwatch"}) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Windows close without {{ $labels.topic }} partition {{ $labels.partition }}, so its data is late.
       - alert: TailwatchLagging
+        # Records against records, as one may hold hundreds of events.
         expr: |
-          sum by (job) (tailwatch_input_lag_records{job="tailwatch"}) > 10000
-          and sum by (job) (tailwatch_input_lag_records{job="tailwatch"})
-            > 60 * sum by (job) (rate(tailwatch_events_total{job="tailwatch"}[5m]))
+          sum by (job) (tailwatch_input_lag_records{job="tailwatch"}) > 100
+            > 60 * sum by (job) (rate(tailwatch_input_records_total{job="tailwatch"}[5m]))
         for: 10m
         labels: {severity: ticket}
         annotations:
@@ -26,17 +38,33 @@ groups:
       - alert: TailwatchRejectingRecords
         expr: |
           sum by (job) (rate(tailwatch_rejected_records_total{job="tailwatch"}[5m]))
-            > 0.01 * sum by (job) (rate(tailwatch_events_total{job="tailwatch"}[5m]))
+            > 0.01 * sum by (job) (rate(tailwatch_input_records_total{job="tailwatch"}[5m]))
         for: 10m
         labels: {severity: ticket}
         annotations:
           summary: More than one record in a hundred goes to the dead letters.
       - alert: TailwatchDeliveryFailing
-        expr: sum by (job, target) (increase(tailwatch_notify_requests_total{job="tailwatch", result!="sent"}[3m])) > 0
-        for: 5m
+        # One refused alert is lost, so it counts at once. A failed POST is retried, so it takes five minutes of them.
+        expr: |
+          sum by (job, target) (
+            increase(tailwatch_notify_requests_total{job="tailwatch", result="rejected"}[30m]) > 0
+            or (
+              tailwatch_notify_requests_total{job="tailwatch", result="rejected"} > 0
+              unless last_over_time(tailwatch_notify_requests_total{job="tailwatch", result="rejected"}[1d] offset 30m)
+            )
+            or count_over_time(
+              (increase(tailwatch_notify_requests_total{job="tailwatch", result="failed"}[3m]) > 0)[5m:1m]
+            ) >= 5
+          )
         labels: {severity: page}
         annotations:
           summary: Alerts are not reaching {{ $labels.target }}.
+      - alert: TailwatchDeliveryWaiting
+        expr: max by (job, target) (tailwatch_notify_longest_wait_seconds{job="tailwatch"}) > 60
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: An alert has waited {{ $value | humanizeDuration }} for {{ $labels.target }}.
       - alert: TailwatchSeriesOverflow
         expr: sum by (job) (increase(tailwatch_overflow_events_total{job="tailwatch"}[10m])) > 0
         labels: {severity: ticket}
