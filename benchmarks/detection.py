@@ -1,11 +1,14 @@
-"""How long after a window's end plus the grace its alert is in Alertmanager, under live traffic.
+"""How long after a service's first slow request Alertmanager and a webhook have its alert.
 
-In each window, 2% of one more service's requests turn slow. The worst delay is held to the target.
+Under default settings, a service has 1,000 requests a second, and 5% of them turn slow. One such service
+is tried at each of several points of a window, alone and beside other traffic. The worst delay counts.
 """
 
+import json
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
@@ -15,82 +18,140 @@ from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.loader import Loader
 from benchmarks.harness.process import Process, ingest_group, worker_command
 from benchmarks.harness.targets import Target, conclude
-from benchmarks.harness.traffic import GRACE_MS, SERVICES, THRESHOLD_MS, WINDOW_MS, Fleet
+from benchmarks.harness.traffic import SERVICES, THRESHOLD_MS, WINDOW_MS, ZIPF, Fleet
 from tailwatch.runtime.wall_clock import now_ms
-from tests.support.alertmanager import Alertmanager
+from tests.support.alertmanager import Alertmanager, Receiver
 
 TICK_MS = 50
+WATCHED_RATE = 1000
+SLOW_EVERY = 20
+
+
+@dataclass
+class WatchedService:
+    number: int
+    slow_from_ms: float = np.inf
+    first_slow_ms: int | None = None
+    is_over: bool = False
+
+    def __post_init__(self):
+        self.name = SERVICES[self.number]
+        self._fleet = Fleet(np.eye(len(SERVICES))[self.number])
+        self._sent = 0
+
+    def events(self, start_ms):
+        events = self._fleet.events(WATCHED_RATE * TICK_MS // 1000, start_ms, start_ms + TICK_MS)
+        numbers = self._sent + np.arange(len(events.service))
+        slow = (events.timestamp_ms >= self.slow_from_ms) & (numbers % SLOW_EVERY == 0)
+        events.latency_ms[slow] = 4 * THRESHOLD_MS
+        self._sent += len(numbers)
+        if slow.any() and self.first_slow_ms is None:
+            self.first_slow_ms = int(events.timestamp_ms[slow][0])
+        return events
 
 
 class LiveTraffic:
-    def __init__(self, loader, events_a_second):
-        self.loader = loader
-        self.events_a_second = events_a_second
-        self.slow_from_ms = np.full(len(SERVICES), np.inf)
+    """A service runs from `healthy_ms` before its fault until it is over; the first, from the start."""
+
+    def __init__(self, loader, other_rate, watched, healthy_ms):
+        self._loader, self._other_rate, self._watched, self._healthy_ms = (
+            loader,
+            other_rate,
+            watched,
+            healthy_ms,
+        )
         self.stopped = Event()
 
     def run(self):
         """Events carry the wall clock's time, so a sender that falls behind counts against the worker."""
-        fleet = Fleet()
-        fleet.events(1, 0, 1).avro()  # compile before the clock starts
-        sent_until_ms = now_ms()
-        while not self.stopped.wait(max(sent_until_ms + TICK_MS - now_ms(), 0) / 1000):
-            count = self.events_a_second * TICK_MS // 1000
-            events = fleet.events(count, sent_until_ms, sent_until_ms + TICK_MS)
-            in_trouble = events.timestamp_ms >= self.slow_from_ms[events.service]
-            events.latency_ms[in_trouble & (events.host % 50 == 0)] = 4 * THRESHOLD_MS
-            self.loader.send(events)
-            sent_until_ms += TICK_MS
+        others = Fleet(ZIPF * ~np.isin(np.arange(len(SERVICES)), [one.number for one in self._watched]))
+        others.events(1, 0, 1).avro()  # compile before the clock starts
+        start_ms = now_ms()
+        while not self.stopped.wait(max(start_ms + TICK_MS - now_ms(), 0) / 1000):
+            for one in self._watched:
+                has_begun = one is self._watched[0] or start_ms >= one.slow_from_ms - self._healthy_ms
+                if has_begun and not one.is_over:
+                    self._loader.send(one.events(start_ms))
+            if count := self._other_rate * TICK_MS // 1000:
+                self._loader.send(others.events(count, start_ms, start_ms + TICK_MS))
+            start_ms += TICK_MS
 
 
 def main():
     parser = new_parser("detection", __doc__)
-    parser.add_argument("--rate", type=int, default=100_000, help="events a second")
-    parser.add_argument("--windows", type=int, default=5, help="windows to time")
+    parser.add_argument("--rate", type=int, nargs="+", default=[0, 100_000], help="other events a second")
+    parser.add_argument(
+        "--at", type=float, nargs="+", default=[0, 2.5, 5, 7.5, 9, 9.5, 9.9], help="seconds into a window"
+    )
+    parser.add_argument("--healthy-seconds", type=int, default=60, help="of traffic before each fault")
     options = parser.parse_args()
+    targets = []
+    with open_cluster(options.bootstrap) as cluster:
+        for rate in options.rate:
+            worst_s = np.max(
+                measure(cluster, rate, sorted(options.at), options.healthy_seconds * 1000), axis=0
+            )
+            for place, delay_s in zip(("Alertmanager", "a webhook"), worst_s, strict=True):
+                name = f"Worst of {len(options.at)} alerts at {place}, beside {rate:,} events a second"
+                targets.append(Target(name, delay_s, "at most", 3, " s"))
+    conclude(targets)
+
+
+def measure(cluster, rate, points_s, healthy_ms):
+    """For each point of a window, the seconds until Alertmanager and the webhook had the alert."""
+    posted_ms = {}
+
+    def note_post(body):
+        posted_ms.setdefault(body["service"], now_ms())
+        return 200
+
     with (
-        open_cluster(options.bootstrap) as cluster,
         cluster.new_prefix() as prefix,
         tempfile.TemporaryDirectory() as directory,
         Alertmanager(Path(directory)) as alertmanager,
-    ):
-        delays_s = measure(cluster, prefix, alertmanager, options.rate, options.windows)
-    name = f"Worst delay of {len(delays_s)} alerts at {options.rate:,} events a second"
-    conclude([Target(name, max(delays_s), "at most", 2, " s")])
-
-
-def measure(cluster, prefix, alertmanager, rate, windows):
-    topic = f"{prefix}-events"
-    command = worker_command(cluster.bootstrap, prefix, topic, "--alertmanager", alertmanager.url)
-    with (
-        Loader(cluster, topic) as loader,
+        Receiver(note_post) as webhook,
+        Loader(cluster, topic := f"{prefix}-events") as loader,
         cluster.progress(ingest_group(prefix), topic) as committed,
-        Process("detection", command) as worker,
         ThreadPoolExecutor(1) as pool,
     ):
-        traffic = LiveTraffic(loader, rate)
+        config = Path(directory) / "tailwatch.yaml"
+        hooks = {"own": {"url": webhook.url}}
+        config.write_text(json.dumps({"alertmanager": alertmanager.url, "notify": {"webhooks": hooks}}))
+        watched = [WatchedService(len(SERVICES) - 1 - number) for number in range(len(points_s))]
+        traffic = LiveTraffic(loader, rate, watched, healthy_ms)
         sending = pool.submit(traffic.run)
         try:
-            worker.wait_for(lambda: committed() > max(loader.sent - 2 * rate, 0), "the worker to catch up")
-            starts_ms = (now_ms() // WINDOW_MS + 1 + np.arange(windows)) * WINDOW_MS
-            traffic.slow_from_ms[:windows] = starts_ms
-            return [
-                _delay_s(worker, alertmanager, service, start_ms + WINDOW_MS + GRACE_MS)
-                for service, start_ms in zip(SERVICES, starts_ms.tolist(), strict=False)
-            ]
+            with Process(
+                "detection", worker_command(cluster.bootstrap, prefix, topic, "--config", config)
+            ) as worker:
+                behind = 2 * (rate + WATCHED_RATE)
+                worker.wait_for(lambda: committed() > max(loader.sent - behind, 0), "the worker to catch up")
+                first_window = (now_ms() + healthy_ms) // WINDOW_MS + 1
+                for window, (one, point_s) in enumerate(zip(watched, points_s, strict=True), first_window):
+                    one.slow_from_ms = window * WINDOW_MS + point_s * 1000
+                return [_delays_s(worker, alertmanager, posted_ms, one) for one in watched]
         finally:
             traffic.stopped.set()
             sending.result()
 
 
-def _delay_s(worker, alertmanager, service, due_ms):
-    time.sleep(max(due_ms - 1000 - now_ms(), 0) / 1000)
-    worker.wait_for(lambda: alertmanager.active(service=service), f"an alert on {service}", 60)
-    delay_s = (now_ms() - due_ms) / 1000
-    if delay_s < 0:
-        raise SystemExit(f"{service} had an alert before its slow window could close")
-    print(f"{service}: {delay_s:.2f} s", flush=True)
-    return delay_s
+def _delays_s(worker, alertmanager, posted_ms, service):
+    time.sleep(max(service.slow_from_ms - now_ms(), 0) / 1000)
+    worker.wait_for(
+        lambda: alertmanager.active(service=service.name), f"an alert on {service.name}", 60, 0.05
+    )
+    active_ms = now_ms()
+    post_ms = worker.wait_for(lambda: posted_ms.get(service.name), f"a POST on {service.name}", 60)
+    service.is_over = True
+    if service.first_slow_ms is None or post_ms < service.first_slow_ms:
+        raise SystemExit(f"{service.name} had an alert before it turned slow")
+    delays_s = [(time_ms - service.first_slow_ms) / 1000 for time_ms in (active_ms, post_ms)]
+    point_s = service.slow_from_ms % WINDOW_MS / 1000
+    print(
+        f"{point_s:.1f} s into a window: Alertmanager {delays_s[0]:.2f} s, webhook {delays_s[1]:.2f} s",
+        flush=True,
+    )
+    return delays_s
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ from datetime import datetime
 
 import pytest
 import requests
+import yaml
 
+from tailwatch.model.alerts import Figures
 from tailwatch.notify import alertmanager as delivery
 from tailwatch.notify import outbox
 from tests.support.alertmanager import Alertmanager, Receiver
-from tests.support.programs import wait_for
+from tests.support.programs import REPOSITORY, wait_for
 
 HOURS_S = 3 * 3600
 
@@ -78,6 +80,64 @@ def test_an_alert_pages_with_its_evidence_and_resolves(agent, alertmanager, acti
     agent.commit(agent.alert("checkout", "resolved", **fields))
     wait_for(lambda: len(pages()) == 2, "the resolution")
     assert pages() == [("checkout", "firing"), ("checkout", "resolved")]
+
+
+def test_annotations_follow_the_incident_and_end_with_its_worst(agent, alertmanager, active, pages):
+    def annotations():
+        return wait_for(active, "the alert")[0]["annotations"]
+
+    notifier = agent.start(
+        alertmanager=alertmanager.url, notify={"trace_url": "https://t.example/{trace_id}"}
+    )
+    agent.commit(first := agent.alert("checkout", value_ms=3400.0, failed_count=7))
+    assert "p99.9 is 3,400 ms" in annotations()["summary"]
+    assert "100 of 10,000 requests in 10s were slow and 7 failed" in annotations()["counts"]
+
+    worst = {name: first[name] for name in Figures.__required_keys__} | {"at": first["at"] + 10_000}
+    suspect = {"label": "host", "value": "h9", "slow_share": 0.9, "all_share": 0.1}
+    evidence = {"suspects": [suspect], "slowest": [{"trace_id": "a/b", "latency_ms": 9e3}], "sampled": []}
+    later = {"at": first["at"] + 20_000, "value_ms": 8000.0, "evidence": evidence}
+    notifier.refresh(0, [first | later | {"worst": worst | {"value_ms": 30_000.0}}])
+    wait_for(lambda: "p99.9 is 8,000 ms" in annotations()["summary"], "fresh figures")
+    assert "p99.9 reached 30,000 ms" in annotations()["worst"]
+    assert "host=h9" in annotations()["suspects"]
+    assert annotations()["slowest"].endswith(" https://t.example/a%2Fb")
+    assert wait_for(pages, "the page") == [("checkout", "firing")]
+
+
+def test_the_end_of_an_incident_gives_its_worst_even_if_no_fresh_figures_came(agent, receiver):
+    agent.start(alertmanager=receiver.url)
+    first = agent.alert("checkout", age_s=20)
+    worst = {name: first[name] for name in Figures.__required_keys__} | {"value_ms": 30_000.0}
+    agent.commit(first, agent.alert("checkout", "resolved", worst=worst))
+    [[alert]] = wait_for(lambda: receiver.bodies, "the post")
+    assert "p99.9 reached 30,000 ms" in alert["annotations"]["worst"]
+
+
+def test_the_shipped_routes_make_one_notification_of_one_incident(agent, receiver, tmp_path):
+    shipped = (REPOSITORY / "deploy/compose/alertmanager.yml").read_text()
+    config = yaml.safe_load(shipped.replace("group_wait: 30s", "group_wait: 2s"))
+    config["route"]["group_interval"] = "1s"
+    for one in config["receivers"]:
+        one["webhook_configs"] = [{"url": receiver.url}]
+
+    def told(count):
+        wait_for(lambda: len(receiver.bodies) >= count, f"{count} notifications")
+        return sorted(
+            (body["receiver"], body["commonLabels"]["service"], body["status"], len(body["alerts"]))
+            for body in receiver.bodies
+        )
+
+    with Alertmanager(tmp_path, config=config) as alertmanager:
+        agent.start(alertmanager=alertmanager.url)
+        routes = [{"labels": {"route": route}, "age_s": 6} for route in ("/a", "/b")]
+        agent.commit(*(alert for route in routes for alert in agent.incident("shop", **route)))
+        assert told(1) == [("on-call", "shop", "firing", 2)]
+        # This ticket is due after the one that the page has silenced.
+        agent.commit(agent.alert("pay", kind="slow_burn", severity="ticket"))
+        assert told(2) == [("on-call", "shop", "firing", 2), ("tickets", "pay", "firing", 1)]
+        agent.commit(agent.alert("shop", kind="no_data"))
+        assert ("on-call", "shop", "firing", 1) in told(3)
 
 
 @pytest.mark.usefixtures("quick_resend")

@@ -11,16 +11,16 @@ from tests.support.programs import free_port, require, wait_for
 
 
 class Alertmanager:
-    """With `receiver_url`, it notifies that of each alert at once, and of its end."""
+    """With `receiver_url`, it notifies that of each alert at once, and of its end. Or give a `config`."""
 
-    def __init__(self, directory, receiver_url=None):
+    def __init__(self, directory, receiver_url=None, config=None):
         self.directory, self._address = directory, f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._address}"
         self._program = require("prometheus-alertmanager", "alertmanager")
         route = {"receiver": "test", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
         hooks = [{"url": receiver_url}] if receiver_url else []
         directory.mkdir(parents=True, exist_ok=True)
-        config = {"route": route, "receivers": [{"name": "test", "webhook_configs": hooks}]}
+        config = config or {"route": route, "receivers": [{"name": "test", "webhook_configs": hooks}]}
         (directory / "alertmanager.yml").write_text(json.dumps(config))
 
     def __enter__(self):

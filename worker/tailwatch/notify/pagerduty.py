@@ -13,8 +13,8 @@ from tailwatch.notify.endpoint import Post
 from tailwatch.notify.incidents import IncidentKey, News, incident_key
 from tailwatch.notify.links import Links
 
-_MOST_TEXT_BYTES = 1024  # of a summary; it also keeps an event far below 512 KB
-_MOST_LISTED = 50
+_MOST_SUMMARY_BYTES = 1024
+_MOST_LISTED = 50  # which keeps an event far below 512 KB
 _MOST_TRACE_LINKS = 5
 # PagerDuty knows only these and `critical`, which any other severity becomes.
 _SEVERITIES = {"ticket": "warning", "error": "error", "warning": "warning", "info": "info"}
@@ -75,8 +75,8 @@ def _trigger(records: list[AlertRecord], links: Links) -> dict[str, Any]:
 
 def _headline(record: AlertRecord, ending: str = "") -> str:
     """A long series gives way, so that what happened is never cut off."""
-    what = f": {summary(record)}{ending}"
-    return _clipped(subject(record), _MOST_TEXT_BYTES - len(what.encode())) + what
+    what = f" ({_clipped(record['objective'], 255)}): {summary(record)}{ending}"
+    return _clipped(subject(record), _MOST_SUMMARY_BYTES - len(what.encode())) + what
 
 
 def _clipped(text: str, most_bytes: int) -> str:

@@ -16,7 +16,9 @@ from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
-SENDERS = 16
+SENDERS = 24
+# The other threads start one at a time, so that a storm at a slow target leaves one free for the next page.
+_EAGER_SENDERS, _SPARE_SENDER_GAP_S = 16, 0.25
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.25, 30
 _WARN_EVERY_S = 5
 
@@ -45,7 +47,8 @@ class Target(ABC):
         self.outboxes: dict[int, Outbox] = {}
         self._queue: OrderedDict[ServiceKey, bool] = OrderedDict()  # True for news, False for only repeats
         self._sending: set[ServiceKey] = set()
-        self._next_post_at_s = 0.0  # on the monotonic clock
+        self._busy_senders = 0
+        self._next_post_at_s = self._last_turn_at_s = 0.0  # on the monotonic clock
         self._failures: Counter[ServiceKey] = Counter()  # in a row
         self._failures_of_all = 0  # likewise
         self._warned_at_s = -float(_WARN_EVERY_S)
@@ -131,7 +134,8 @@ class Target(ABC):
             return not self._stopped
 
     def _pause_s(self) -> float:
-        return self._next_post_at_s - time.monotonic()
+        gap_s = _SPARE_SENDER_GAP_S if self._busy_senders >= _EAGER_SENDERS else 0
+        return max(self._next_post_at_s, self._last_turn_at_s + gap_s) - time.monotonic()
 
     def _pause(self, seconds: float) -> None:
         self._next_post_at_s = max(self._next_post_at_s, time.monotonic() + seconds)
@@ -140,12 +144,15 @@ class Target(ABC):
         """Chosen only when a POST may go, so that a newcomer never waits behind turns that are paused."""
         with self.lock:
             has_room = self._pause_s() <= 0  # another thread may have been quicker
+            self._busy_senders += 1
             while has_room and self._queue:
                 key, _ = self._queue.popitem(last=False)
                 if (outbox := self.outboxes.get(key.partition)) is not None:
                     self._sending.add(key)
                     turn.services.append(key)
                     has_room = self._fill(turn, outbox, key)
+            if turn.posts:
+                self._last_turn_at_s = time.monotonic()
             self._pause(len(turn.posts) * SECONDS_BETWEEN_POSTS.get(self.endpoint.format, 0))
 
     def _send(self, turn: Turn, endpoint: Endpoint) -> None:
@@ -188,6 +195,7 @@ class Target(ABC):
 
     def _requeue(self, turn: Turn) -> None:
         with self.lock:
+            self._busy_senders -= 1
             for key in turn.services:
                 self._sending.remove(key)
                 outbox = self.outboxes.get(key.partition)
