@@ -4,20 +4,22 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import requests
 
 from tailwatch.runtime.wall_clock import now_ms
 from tests.support.alertmanager import Alertmanager
 from tests.support.job import Job, avro_event
-from tests.support.programs import REPOSITORY, free_port, require, wait_for
+from tests.support.programs import REPOSITORY, require, wait_for
+from tests.support.prometheus import Prometheus
 from tests.support.registry import MockRegistry
 from tests.support.worker import Worker
 
 DASHBOARD = json.loads((REPOSITORY / "deploy/compose/grafana/dashboards/tailwatch.json").read_text())
+VARIABLES = {"job": "tailwatch", "service": ".*", "objective": ".*", "by": "service_name"}
+VARIABLES |= {"__rate_interval": "1m", "__range": "5m"}
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +47,14 @@ def test_the_rules_that_watch_the_worker():
 
 def dashboard_queries():
     for panel in DASHBOARD["panels"]:
-        yield from (target["expr"] for target in panel["targets"])
+        yield from (target["expr"] for target in panel.get("targets", ()))
     for variable in DASHBOARD["templating"]["list"]:
         if listed := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
             yield f"count by ({listed[2]}) ({listed[1]})"
 
 
 def test_the_stack_delivers_alerts_and_answers_every_dashboard_query(services, bootstrap, prefix, tmp_path):
-    job, prometheus = Job(bootstrap, prefix, tmp_path), f"127.0.0.1:{free_port()}"
+    job = Job(bootstrap, prefix, tmp_path)
     ours = {
         "TAILWATCH_PREFIX": prefix,
         "TAILWATCH_INPUT_TOPIC": job.input,
@@ -91,12 +93,7 @@ def test_the_stack_delivers_alerts_and_answers_every_dashboard_query(services, b
             stack.callback(workers[-1].kill)
             moved[f"{name}:8460"] = f"127.0.0.1:{workers[-1].port}"
         mount("prometheus", tmp_path)
-        start(
-            require("prometheus"),
-            f"--config.file={tmp_path / 'prometheus.yml'}",
-            f"--storage.tsdb.path={tmp_path / 'tsdb'}",
-            f"--web.listen-address={prometheus}",
-        )
+        prometheus = stack.enter_context(Prometheus(tmp_path))
         start(
             sys.executable,
             "-m",
@@ -110,16 +107,11 @@ def test_the_stack_delivers_alerts_and_answers_every_dashboard_query(services, b
         job.send([b"junk", *[avro_event(now_ms(), "stuck", 5000)] * 200])
 
         def answered(query):
-            for variable, value in {"$job": "tailwatch", "$service": ".*", "$__rate_interval": "1m"}.items():
-                query = query.replace(variable, value)
-            with suppress(requests.ConnectionError):
-                reply = requests.get(f"http://{prometheus}/api/v1/query", {"query": query}, timeout=30)
-                assert reply.status_code in (200, 503), reply.text
-                return reply.ok and reply.json()["data"]["result"]
+            return prometheus.query(re.sub(r"\$(\w+)", lambda found: VARIABLES[found[1]], query))
 
         wait_for(lambda: alertmanager.active(service="stuck"), "the page")
         wait_for(lambda: alertmanager.active(alertname="TailwatchHeartbeat"), "the heartbeat")
-        wait_for(lambda: len(answered("up == 1") or ()) == 2, "both workers to be scraped")
+        wait_for(lambda: len(answered("up == 1")) == 2, "both workers to be scraped")
         for query in dashboard_queries():
             wait_for(lambda query=query: answered(query), f"an answer to {query}")
         assert f"{prefix}.digests-value" in registry.subjects
