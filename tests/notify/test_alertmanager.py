@@ -227,10 +227,11 @@ def test_the_heartbeat_lapses_for_a_partition_that_stops_moving(agent, alertmana
     monkeypatch.setattr(delivery, "HEARTBEAT_LIFETIME_MS", 3000)
     notifier = agent.start(alertmanager=alertmanager.url, notify={"heartbeat": True})
 
-    def beating_after_reports(*partitions):
+    def beating_after_moves(*partitions):
         for partition in partitions:
-            notifier.report(partition, True)
+            notifier.beat(partition)
+        notifier.report(1, True)  # commits alone do not show that windows close
         return sorted(alert["labels"]["partition"] for alert in active(alertname="TailwatchHeartbeat"))
 
-    wait_for(lambda: beating_after_reports(0, 1) == ["0", "1"], "both heartbeats")
-    wait_for(lambda: beating_after_reports(0) == ["0"], "one heartbeat to lapse")
+    wait_for(lambda: beating_after_moves(0, 1) == ["0", "1"], "both heartbeats")
+    wait_for(lambda: beating_after_moves(0) == ["0"], "one heartbeat to lapse")

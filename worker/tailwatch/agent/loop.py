@@ -36,6 +36,8 @@ class Delivery(Protocol):
 
     def report(self, partition: int, caught_up: bool, latest_verdict_ms: int | None = None) -> None: ...
 
+    def beat(self, partition: int) -> None: ...
+
 
 class Agent:
     """Any failure ends `run`: after a restart, the changelog says what was committed."""
@@ -202,6 +204,7 @@ class Agent:
             ]
             if self._rebalancing or not due:
                 return
+            complete_before_ms = [partition.reporter.view.complete_until_ms for partition in due]
             try:
                 committed = await asyncio.gather(*(asyncio.to_thread(partition.commit) for partition in due))
             except KafkaException as error:
@@ -210,16 +213,18 @@ class Agent:
                     f"a commit failed, as when another worker took the partition ({error.args[0].str()});"
                     " nothing is lost; restart to go on"
                 ) from None
-            for partition, changes in zip(due, committed, strict=True):
+            for partition, changes, before_ms in zip(due, committed, complete_before_ms, strict=True):
                 self._table.apply(changes)
-                self._tell_notifier(partition)
+                self._tell_notifier(partition, before_ms)
             self._job.metrics.partitions = {
                 number: replace(one.reporter.view, lag_records=self._steering.lag(one))
                 for number, one in self._partitions.items()
             }
 
-    def _tell_notifier(self, partition: Partition) -> None:
+    def _tell_notifier(self, partition: Partition, complete_before_ms: int) -> None:
         if self._notifier:
             engine = partition.engine
             caught_up = engine.clock.caught_up(now_ms())
             self._notifier.report(partition.number, caught_up, engine.judge.latest_verdict_ms)
+            if engine.clock.complete_until_ms > complete_before_ms:
+                self._notifier.beat(partition.number)

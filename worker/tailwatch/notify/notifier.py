@@ -106,6 +106,9 @@ class Notifier:
             self._reported.add(partition)
             self._latest_verdict_ms[partition] = latest_verdict_ms
             (self._caught_up.add if caught_up else self._caught_up.discard)(partition)
+
+    def beat(self, partition: int) -> None:
+        """The partition's event time has moved on, which keeps its heartbeat alive."""
         for replica in self._replicas() if self._settings.notify.heartbeat else ():
             replica.beat(partition)
 

@@ -1,6 +1,7 @@
 """Under which labels each series of a partition is counted, so that /metrics stays bounded."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class MetricSlots:
         if len(self._number_of_series) > 2 * self._most_at_once + _SPARE_SERIES:
             self._forget_tallies()
         known = self._number_of_series
-        numbers = np.fromiter(map(known.get, series, [-1] * len(series)), np.int64, len(series))
+        numbers = np.fromiter(map(known.get, series, repeat(-1)), np.int64, len(series))
         new = (numbers < 0).nonzero()[0]
         for row in new[np.argsort(-counts[new], kind="stable")].tolist():
             numbers[row] = known[series[row]] = self._tally_number(series[row])
