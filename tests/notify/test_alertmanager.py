@@ -105,6 +105,15 @@ def test_annotations_follow_the_incident_and_end_with_its_worst(agent, alertmana
     assert wait_for(pages, "the page") == [("checkout", "firing")]
 
 
+def test_a_restart_does_not_bring_back_the_first_figures(agent, receiver):
+    agent.start(alertmanager=receiver.url)
+    agent.commit(first := agent.alert("checkout"))
+    wait_for(lambda: receiver.bodies, "the post")
+    agent.start(alertmanager=receiver.url).refresh(0, [first | {"value_ms": 8000.0}])
+    [alert] = wait_for(lambda: receiver.bodies[1:], "the repeat")[0]
+    assert "p99.9 is 8,000 ms" in alert["annotations"]["summary"]
+
+
 def test_the_end_of_an_incident_gives_its_worst_even_if_no_fresh_figures_came(agent, receiver):
     agent.start(alertmanager=receiver.url)
     first = agent.alert("checkout", age_s=20)

@@ -53,6 +53,8 @@ def test_a_page_takes_the_first_free_thread_in_a_storm_of_many_services(agent):
         wait_for(lambda: slow.attempts == SENDERS, "every thread to be busy")
         agent.commit(agent.alert("quiet"))
         wait_for(lambda: waiting(agent) == {"webhook.own": 101}, "the page to be due")
+        agent.commit(agent.alert("calm", "resolved"))
+        wait_for(lambda: waiting(agent) == {"webhook.own": 102}, "a later resolution to be due")
         answers.release()
         wait_for(lambda: len(slow.bodies) == 2, "the page")
         assert slow.bodies[1]["service"] == "quiet"

@@ -69,7 +69,8 @@ class _Heartbeat:
     due_at_s: float = 0
 
 
-_HeldAlerts = dict[tuple[object, ...], HeldAlert]  # one service's, by what their labels are made of
+_AlertKey = tuple[object, ...]  # what an alert's labels are made of
+_HeldAlerts = dict[_AlertKey, HeldAlert]  # one service's
 
 
 class Alertmanager(Target):
@@ -78,6 +79,8 @@ class Alertmanager(Target):
         # Weak, so that they go with their partition.
         self._held: WeakKeyDictionary[Outbox, dict[str, _HeldAlerts]] = WeakKeyDictionary()
         self._heartbeats: WeakKeyDictionary[Outbox, _Heartbeat] = WeakKeyDictionary()
+        # By partition. After a start, these come before the alerts that they belong to have been read.
+        self._fresh: dict[int, dict[_AlertKey, AlertRecord]] = {}
 
     def beat(self, partition: int) -> None:
         with self.lock:
@@ -87,21 +90,20 @@ class Alertmanager(Target):
     def refresh(self, partition: int, records: Iterable[AlertRecord]) -> None:
         """Later figures of alerts that it holds as firing. They go out behind any news."""
         with self.lock:
-            outbox = self.outboxes.get(partition)
-            services = self._held_in(outbox) if outbox is not None and outbox.loaded else {}
-            for record in records:
-                held = services.get(record["service"], {}).get(_key(record))
-                if (
-                    held
-                    and not held.resolution
-                    and held.record["since"] == record["since"]
-                    and held.record != record
-                ):
-                    held.record, held.due_at_s = record, min(held.due_at_s, time.monotonic())
+            self._fresh.setdefault(partition, {}).update((_key(record), record) for record in records)
+
+    def _apply_fresh_figures(self, partition: int, services: dict[str, _HeldAlerts]) -> None:
+        for key, record in self._fresh.pop(partition, {}).items():
+            held = services.get(record["service"], {}).get(key)
+            is_same_incident = held and not held.resolution and held.record["since"] == record["since"]
+            if held and is_same_incident and held.record != record:
+                held.record, held.due_at_s = record, min(held.due_at_s, time.monotonic())
 
     def _repeats_due(self) -> Iterator[ServiceKey]:
-        now_s = time.monotonic()
         for partition, outbox in self.outboxes.items():
+            if outbox.loaded:
+                self._apply_fresh_figures(partition, self._held_in(outbox))
+            now_s = time.monotonic()
             for service, held in self._held_in(outbox).items() if outbox.loaded else ():
                 if any(one.due_at_s <= now_s for one in held.values()):
                     yield ServiceKey(partition, service)
@@ -176,7 +178,7 @@ def _starts_ms(alert: ReadAlert) -> int:
     return min(alert.written_ms if alert.written_ms - at_ms < _LIVE_MS else at_ms, now_ms())
 
 
-def _key(record: AlertRecord) -> tuple[object, ...]:
+def _key(record: AlertRecord) -> _AlertKey:
     return (
         alert_identity(record),
         _name(record),

@@ -30,6 +30,10 @@ class ServiceAlerts:
     firing: dict[Identity, ReadAlert] = field(default_factory=dict)  # as far as the target has been told
     muted: set[Identity] = field(default_factory=set)  # of those, the tickets that a page has kept quiet
 
+    @property
+    def has_fired(self) -> bool:
+        return any(alert.record["state"] == "firing" for alert in reversed(self.waiting.values()))
+
 
 class Outbox:
     """Alerts wait here until the pipeline has caught up, and it is known which are long over."""

@@ -45,7 +45,7 @@ class Target(ABC):
         self.endpoint, self._metrics, self._progressed = endpoint, metrics, progressed
         self.lock = threading.Condition()
         self.outboxes: dict[int, Outbox] = {}
-        self._queue: OrderedDict[ServiceKey, bool] = OrderedDict()  # True for news, False for only repeats
+        self._queue: OrderedDict[ServiceKey, bool] = OrderedDict()  # True once it has been put first
         self._sending: set[ServiceKey] = set()
         self._busy_senders = 0
         self._next_post_at_s = self._last_turn_at_s = 0.0  # on the monotonic clock
@@ -86,20 +86,24 @@ class Target(ABC):
                 self.lock.notify_all()
 
     def queue_what_is_due(self) -> None:
-        """A service that was not waiting goes first: the latest to fire, then the one with least to send."""
+        """A service that has just fired goes first: the latest, then the one with least to send.
+
+        Resolutions and repeats go last.
+        """
         now = now_ms()
         with self.lock:
             newcomers = [
-                (first.written_ms // 1000, -len(own.waiting), first.offset, key)
+                (first.written_ms // 1000, -len(own.waiting), first.offset, key, own.has_fired)
                 for partition, outbox in self.outboxes.items()
                 for service, own in outbox.services.items()
                 if (key := ServiceKey(partition, service)) not in self._sending
                 and not self._queue.get(key)
                 and (first := outbox.first_due(service, now))
             ]
-            for *_, newcomer in sorted(newcomers):
-                self._queue[newcomer] = True
-                self._queue.move_to_end(newcomer, last=False)
+            for *_, newcomer, has_fired in sorted(newcomers):
+                self._queue[newcomer] = has_fired
+                if has_fired:
+                    self._queue.move_to_end(newcomer, last=False)
             for key in self._repeats_due():
                 if key not in self._sending:
                     self._queue.setdefault(key, False)

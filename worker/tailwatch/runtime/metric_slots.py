@@ -14,7 +14,7 @@ from tailwatch.runtime.label_names import MetricLabels
 _SPARE_SERIES = 10_000  # remembered beyond what the largest window needs
 
 
-class Tally(NamedTuple):
+class MetricTally(NamedTuple):
     """Series that are counted alike, however many they are."""
 
     labels: str
@@ -61,8 +61,8 @@ class MetricSlots:
         self._forget_tallies()
 
     def _forget_tallies(self) -> None:
-        self.tallies: list[Tally] = []
-        self._number_of_tally: dict[Tally, int] = {}
+        self.tallies: list[MetricTally] = []
+        self._number_of_tally: dict[MetricTally, int] = {}
         self._number_of_series: dict[Series, int] = {}
 
     def _tally_number(self, series: Series) -> int:
@@ -72,7 +72,7 @@ class MetricSlots:
             for place, rule in enumerate(self._rules)
             if rule.covers(series) and not (failed and rule.ignores_errors)
         )
-        tally = Tally(self._labels(series.without_error() if failed else series), failed, objectives)
+        tally = MetricTally(self._labels(series.without_error() if failed else series), failed, objectives)
         if tally not in self._number_of_tally:
             self._number_of_tally[tally] = len(self.tallies)
             self.tallies.append(tally)
