@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 from confluent_kafka import TopicPartition
@@ -64,6 +65,10 @@ def test_scaling_from_one_worker_to_two_counts_every_event_and_moves_the_metrics
         assert total(job.wait_for_total("digests", 10_000)) == 10_000
         wait_for(lambda: series_shown(first) + series_shown(second) == 10, "each series on one worker")
         assert 0 < series_shown(first) < 10
+        # Every claim writes a new token, and the partitions that stayed were claimed only once.
+        changelog = read_committed(job.bootstrap, f"{job.prefix}.changelog")
+        tokens = {(m.partition(), m.value()) for m in changelog if m.key().endswith(b"/owner")}
+        assert sorted(Counter(partition for partition, _ in tokens).values()) == [1, 1, 2, 2]
         assert (first.stop(), second.stop()) == (0, 0)
 
 

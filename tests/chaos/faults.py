@@ -74,6 +74,34 @@ def abort_input(run):
     run.load.abort_transactions(run.random)
 
 
+def hold_input(run, kill=False):
+    """Windows must close while the transaction is open, also under a worker that finds it open."""
+    with run.load.open_transaction(run.random):
+        run.wait_for_output_after(now_ms())
+        if kill:
+            run.victim().kill()
+            run.wait_for_output_after(now_ms())
+
+
+def recover_from_compacted(run):
+    run.wait_for_compaction()
+    lose_every_disk(run)
+
+
+def reload(run):
+    for worker in run.fleet.workers:
+        worker.process.send_signal(signal.SIGHUP)
+
+
+def upgrade(run):
+    """As a Deployment does it: start a new worker, wait until it is ready, and stop an old one."""
+    for old in list(run.fleet.workers):
+        run.wait(run.fleet.add().ready, "the new worker")
+        run.wait_for_output_after(now_ms())
+        run.fleet.remove(old)
+    run.load.with_failures = True
+
+
 def _at(verb, fault, *places):
     return {f"{verb}-{place}": lambda run, place=place: fault(run, *place.split("-")) for place in places}
 
@@ -94,9 +122,14 @@ FAULTS = {
     "crash-during-agent-commit": lambda run: crash(run, "before", "agent", "commit", delay_s=0.01),
     "kill-in-recovery": lambda run: crash_on_start(run, "after", "agent", "write_plain", delay_s=0.5),
     "aborted-input": abort_input,
+    "open-input-transaction": hold_input,
+    "kill-in-open-input-transaction": lambda run: hold_input(run, kill=True),
+    "compacted-recovery": recover_from_compacted,
+    "sighup": reload,
     "broker-restart": restart_broker,
     "rolling-restart": roll_brokers,
 }
+UPGRADE = "rolling-upgrade"  # comes first, in a run that starts on an earlier release
 
 
 def deal(rng, count, kinds):

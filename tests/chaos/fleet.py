@@ -6,6 +6,8 @@ from collections import Counter
 
 from tests.support.worker import Worker
 
+NEW_SETTINGS = {"TAILWATCH_MAX_SKEW": "4s", "TAILWATCH_INPUT__ERROR": '["status=5*"]'}
+
 
 class Fleet:
     def __init__(self, directory, flags, sabotage=None):
@@ -24,13 +26,18 @@ class Fleet:
         for worker in self._started:
             worker.kill()
 
-    def add(self):
+    def add(self, release=None):
+        """`release` is the path of an earlier release's code, which runs without traps."""
         directory = self._directory / f"worker-{len(self._started) + 1}"
         env = {"CHAOS_TRAP": str(directory / "trap.json"), "CHAOS_SABOTAGE": self._sabotage}
         env["PYTHONFAULTHANDLER"] = "1"  # a native crash leaves every thread's stack in the log
-        worker = Worker(directory, *self._flags, env=env, module="tests.chaos.launcher")
+        if release:
+            worker = Worker(directory, *self._flags, env=env | {"PYTHONPATH": str(release)})
+        else:
+            worker = Worker(directory, *self._flags, env=env | NEW_SETTINGS, module="tests.chaos.launcher")
         self._started.append(worker)
         self.workers.append(worker.start())
+        return worker
 
     def remove(self, worker):
         self.workers.remove(worker)

@@ -1,10 +1,11 @@
-"""Steady, seeded traffic, with a ledger of it: events, incidents, stragglers, uploads and bad records."""
+"""Steady, seeded traffic, with a ledger of it: events, incidents, failures, stragglers, uploads and bad records."""
 
 import random
 import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
@@ -14,7 +15,7 @@ from tests.support.outputs import encode
 PARTITIONS = 4
 SERVICES = ("checkout", "search", "cart", "ads", "email", "payment", "shipping", "catalog")
 TICK_S = 0.05
-# The first two services take turns to be slow, for the first seconds of each period.
+# The first two services take turns to be slow, and the third fails, for the first seconds of each period.
 INCIDENT_PERIOD_S = 12
 INCIDENT_S = 3
 
@@ -28,6 +29,7 @@ class Load:
 
     def __init__(self, bootstrap, topic, seed):
         self.ledger = Ledger()
+        self.with_failures = True
         self._topic = topic
         self._config = {"bootstrap.servers": bootstrap, "log_level": 2, "reconnect.backoff.max.ms": 500}
         self._producer = Producer(self._config | {"enable.idempotence": True, "message.timeout.ms": 0})
@@ -54,20 +56,35 @@ class Load:
 
     def abort_transactions(self, rng):
         """Aborted and committed transactions in turn, from one producer, among the plain records."""
-        producer = Producer(self._config | {"transactional.id": f"load-{self._topic}"})
-        producer.init_transactions(60)
+        producer = self._transactional_producer()
         for commits in (False, True, False, False, True, False):
-            producer.begin_transaction()
-            requests = [_request(rng, rng.choice(SERVICES), now_ms()) for _ in range(40)]
-            for value in [*map(_event, requests), *([] if commits else [b"aborted, so no dead letter"])]:
-                producer.produce(self._topic, value, partition=rng.randrange(PARTITIONS))
-            producer.flush(60)
-            time.sleep(rng.uniform(0, 0.5))  # the worker meets it while it is open
-            if commits:
-                producer.commit_transaction(60)
-                self.ledger.requests.extend(requests)
-            else:
-                producer.abort_transaction(60)
+            with self._transaction(producer, rng, range(PARTITIONS), commits):
+                time.sleep(rng.uniform(0, 0.5))  # the worker meets it while it is open
+
+    def open_transaction(self, rng):
+        """While this block runs, nothing more can be read from one partition."""
+        partitions, commits = [rng.randrange(PARTITIONS)], rng.random() < 0.5
+        return self._transaction(self._transactional_producer(), rng, partitions, commits)
+
+    def _transactional_producer(self):
+        own = {"transactional.id": f"load-{self._topic}", "transaction.timeout.ms": 600_000}
+        producer = Producer(self._config | own)
+        producer.init_transactions(60)
+        return producer
+
+    @contextmanager
+    def _transaction(self, producer, rng, partitions, commits):
+        producer.begin_transaction()
+        requests = [_request(rng, rng.choice(SERVICES), now_ms()) for _ in range(40)]
+        for value in [*map(_event, requests), *([] if commits else [b"aborted, so no dead letter"])]:
+            producer.produce(self._topic, value, partition=rng.choice(partitions))
+        producer.flush(60)
+        yield
+        if commits:
+            producer.commit_transaction(60)
+            self.ledger.requests.extend(requests)
+        else:
+            producer.abort_transaction(60)
 
     def _send(self):
         tick = 0
@@ -87,7 +104,8 @@ class Load:
         for index, service in enumerate(SERVICES):
             phase_s = (tick * TICK_S + index * INCIDENT_PERIOD_S / 2) % INCIDENT_PERIOD_S
             slow = index < 2 and phase_s < INCIDENT_S
-            requests += [_request(rng, service, now, slow) for _ in range(3)]
+            failed = index == 2 and phase_s < INCIDENT_S and self.with_failures
+            requests += [_request(rng, service, now, slow)._replace(failed=failed) for _ in range(3)]
         if rng.random() < 0.2:
             requests.append(_request(rng, rng.choice(SERVICES), now - rng.randrange(2_000, 30_000)))
         for request in requests:
@@ -136,4 +154,5 @@ def _request(rng, service, timestamp_ms, slow=False):
 
 def _event(request):
     event = {"timestamp": request.timestamp_ms, "latency_ms": request.latency_ms, "trace_id": None}
-    return encode("event", event | {"service": request.service, "labels": {"region": request.region}})
+    labels = {"region": request.region, "status": "503" if request.failed else "200"}
+    return encode("event", event | {"service": request.service, "labels": labels})

@@ -1,11 +1,14 @@
 """Compares what was sent with what came out. It shares no code with the product."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 WINDOW_MS = 1000
 ROLLUP_MS = 5000
+GRACE_MS = 1000
 THRESHOLD_MS = 500
 
 
@@ -15,6 +18,7 @@ class Request(NamedTuple):
     timestamp_ms: int
     latency_ms: float  # a multiple of a quarter, so that sums are exact in any order
     uploaded: bool = False  # inside another library's digest, which knows nothing of thresholds
+    failed: bool = False
 
 
 @dataclass
@@ -36,6 +40,7 @@ def judge(ledger, outputs):
             for problem in _check_ids(name, outputs[name])
         ),
         *_check_alternation(outputs["alerts"]),
+        *_check_grounds(outputs["alerts"], ledger.requests),
         *_check_dead_letters(outputs["dead-letters"], ledger.bad_records),
     ]
 
@@ -44,11 +49,11 @@ def _check_totals(name, records, requests, length_ms):
     sent, written = defaultdict(list), defaultdict(list)
     for request in requests:
         start = request.timestamp_ms // length_ms * length_ms
-        sent[request.service, request.region, start, start + length_ms].append(request)
+        sent[request.service, request.region, request.failed, start, start + length_ms].append(request)
     for record in records:
-        written[record["service"], record["labels"].get("region", ""), record["start"], record["end"]].append(
-            record
-        )
+        labels = record["labels"]
+        series = record["service"], labels.get("region", ""), labels.get("__error__") == "true"
+        written[*series, record["start"], record["end"]].append(record)
     for span in sorted(sent.keys() | written.keys()):
         expected, actual = _summarise_requests(sent[span]), _summarise_records(written[span])
         if actual["count"] != expected["count"]:
@@ -97,6 +102,20 @@ def _check_alternation(alerts):
         if alert["state"] == states[identity]:
             yield f"alerts: out of turn: {identity} is {alert['state']} again at {alert['at']}"
         states[identity] = alert["state"]
+
+
+def _check_grounds(alerts, requests):
+    """An alert may fire before all its requests are in, but never on more than were sent."""
+    bad_times_ms = defaultdict(list)
+    for request in sorted(requests, key=attrgetter("timestamp_ms")):
+        if request.failed or request.latency_ms > THRESHOLD_MS:
+            bad_times_ms[request.service, request.region].append(request.timestamp_ms)
+    for alert in alerts:
+        if alert["state"] == "firing":
+            times_ms = bad_times_ms[alert["service"], alert["labels"].get("region", "")]
+            sent = bisect_left(times_ms, alert["at"]) - bisect_left(times_ms, alert["span_start"])
+            if not 0 < alert["slow_count"] <= sent:
+                yield f"alerts: groundless: {alert['id']} counts {alert['slow_count']} bad requests of {sent}"
 
 
 def _check_dead_letters(letters, bad_records):

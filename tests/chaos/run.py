@@ -13,21 +13,21 @@ from confluent_kafka.admin import (
     ConfigResource,
 )
 
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, UPGRADE, upgrade
 from tests.chaos.fleet import Fleet
 from tests.chaos.load import PARTITIONS, SERVICES, Load, now_ms
-from tests.chaos.oracle import ROLLUP_MS, THRESHOLD_MS, WINDOW_MS, judge
+from tests.chaos.oracle import GRACE_MS, ROLLUP_MS, THRESHOLD_MS, WINDOW_MS, judge
 from tests.support.kafka import create_topic
-from tests.support.outputs import SCHEMA_OF_OUTPUT, decode, open_committed, read_output
+from tests.support.outputs import SCHEMA_OF_OUTPUT, decode, open_committed, read_committed, read_output
 from tests.support.programs import wait_for
 
 FLAGS = (
-    *("--window", f"{WINDOW_MS}ms", "--rollup", f"{ROLLUP_MS}ms", "--grace", "1s", "--idle-timeout", "2s"),
-    *("--session-timeout", "6s", "--group-by", "region"),
+    *("--window", f"{WINDOW_MS}ms", "--rollup", f"{ROLLUP_MS}ms", "--grace", f"{GRACE_MS}ms"),
+    *("--idle-timeout", "2s", "--session-timeout", "6s", "--group-by", "region"),
     *("--threshold", f"{THRESHOLD_MS}ms", "--lookback", "2s", "--min-samples", "10"),
 )
-# So short that the changelog is compacted between one recovery and the next.
-CHANGELOG_SEGMENT_MS = 3000
+# So short that between two recoveries the changelog is compacted, and its tombstones and markers go.
+EAGER_COMPACTION = {"segment.ms": "3000", "delete.retention.ms": "1000"}
 PATIENCE_S = 120
 
 
@@ -35,6 +35,8 @@ PATIENCE_S = 120
 class Report:
     faults: list = field(default_factory=list)  # (kind, seconds until output had caught up)
     events: int = 0
+    failed_requests: int = 0
+    early_alerts: int = 0
     outputs: dict = field(default_factory=dict)
     exits: dict = field(default_factory=dict)
     problems: list = field(default_factory=list)
@@ -57,13 +59,16 @@ class Run:
         self.fleet = Fleet(directory, (*names, *FLAGS, "--reader", reader), sabotage)
         self.load = Load(bootstrap, self._input_topic, seed)
 
-    def play(self, kinds, workers=2):
+    def play(self, kinds, workers=2, release=None):
+        """With `release`, the path of an earlier release's code, the run starts on that and upgrades."""
         report = Report(exits=self.fleet.exits)
         with ExitStack() as stack:
             try:
-                self._start(stack, workers)
+                self._start(stack, workers, release)
+                if release:
+                    report.faults.append((UPGRADE, self._strike(UPGRADE, upgrade)))
                 for kind in kinds:
-                    report.faults.append((kind, self._strike(kind)))
+                    report.faults.append((kind, self._strike(kind, FAULTS[kind])))
                 self.load.finish()
                 self._drain()
             except TimeoutError as error:
@@ -71,6 +76,8 @@ class Run:
                 return report
         report.outputs = self._read_outputs()
         report.events = len(self.load.ledger.requests)
+        report.failed_requests = sum(request.failed for request in self.load.ledger.requests)
+        report.early_alerts = self._count_early_alerts()
         report.problems = self.fleet.problems + judge(self.load.ledger, report.outputs)
         return report
 
@@ -105,29 +112,48 @@ class Run:
 
         self.wait(caught_up, "a new window of every service")
 
-    def _start(self, stack, workers):
+    def wait_for_compaction(self):
+        """Until the cleaner has removed every head record that the changelog holds now."""
+
+        def heads():
+            messages = read_committed(self._bootstrap, f"{self._prefix}.changelog")
+            return {(one.partition(), one.offset()) for one in messages if one.key().endswith(b"/head")}
+
+        before = heads()
+        self.wait(lambda: before.isdisjoint(heads()), "compaction")
+
+    def _count_early_alerts(self):
+        """Those that were written before their window could close."""
+        messages = read_committed(self._bootstrap, f"{self._prefix}.alerts")
+        alerts = ((decode("alert", one.value()), one.timestamp()[1]) for one in messages)
+        return sum(alert["state"] == "firing" and at_ms < alert["at"] + GRACE_MS for alert, at_ms in alerts)
+
+    def _start(self, stack, workers, release):
         create_topic(self._bootstrap, self._input_topic, PARTITIONS)
         stack.enter_context(self.fleet)
         # On a fresh checkout the first start compiles, and the others find its work cached.
-        self.fleet.add()
+        self.fleet.add(release)
         self._wait_until_ready(5 * PATIENCE_S)
+        self.load.with_failures = not release  # it would count them as successes
         stack.enter_context(self.load)
-        self.resize(workers)
+        for _ in range(workers - 1):
+            self.fleet.add(release)
+        self._wait_until_ready()
         self._digests = stack.enter_context(
             closing(open_committed(self._bootstrap, f"{self._prefix}.digests"))
         )
-        segment = ConfigEntry(
-            "segment.ms", str(CHANGELOG_SEGMENT_MS), incremental_operation=AlterConfigOpType.SET
-        )
-        changelog = ConfigResource("topic", f"{self._prefix}.changelog", incremental_configs=[segment])
+        entries = [
+            ConfigEntry(*entry, incremental_operation=AlterConfigOpType.SET) for entry in EAGER_COMPACTION.items()
+        ]
+        changelog = ConfigResource("topic", f"{self._prefix}.changelog", incremental_configs=entries)
         self._admin.incremental_alter_configs([changelog])[changelog].result(90)
         self.wait_for_output_after(0)
 
-    def _strike(self, kind):
+    def _strike(self, kind, fault):
         time.sleep(self.random.uniform(0, WINDOW_MS / 1000))  # at any point of a window
         started = time.monotonic()
         self._note(kind)
-        FAULTS[kind](self)
+        fault(self)
         self.wait_for_output_after(now_ms())
         self._wait_until_ready()
         self._note("healed")

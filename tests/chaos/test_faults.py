@@ -47,6 +47,8 @@ def test_the_load_reaches_every_kind_of_output(reports):
     assert {alert["state"] for alert in outputs["alerts"]} == {"firing", "resolved"}
     assert {record["late"] for record in outputs["digests"]} == {True, False}
     assert {record["late"] for record in outputs["rollups"]} == {True, False}
+    assert any("__error__" in record["labels"] for record in outputs["digests"])
+    assert reports["honest"].early_alerts
     assert len({letter["reason"] for letter in outputs["dead-letters"]}) >= 3
 
 

@@ -29,9 +29,9 @@ def digest(record_id, start, end, latencies, late=False):
     }
 
 
-def alert(record_id, state, service="cart"):
-    identity = {"objective": "p99.9", "kind": "quantile", "service": service, "labels": {}}
-    return {"id": record_id, "state": state, "at": 6000, **identity}
+def alert(record_id, state, objective="p99.9"):
+    identity = {"objective": objective, "kind": "quantile", "service": "cart", "labels": {"region": "east"}}
+    return {"id": record_id, "state": state, "span_start": 5000, "at": 6000, "slow_count": 1, **identity}
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def outputs():
             digest("c", 5000, 6000, [600], late=True),
         ],
         "rollups": [digest("d", 5000, 10_000, [10, 600, 20])],
-        "alerts": [alert("e", "firing"), alert("f", "firing", "ads"), alert("g", "resolved")],
+        "alerts": [alert("e", "firing"), alert("f", "firing", "p99"), alert("g", "resolved")],
         "dead-letters": [{"partition": 2, "offset": 7, "value": b"junk"}],
     }
 
@@ -88,11 +88,18 @@ def test_a_repeated_record_fails(outputs, name, problems):
         ({"id": "b"}, ["repeated id"]),
         ({"start": 4000, "end": 5000}, ["lost", "doubled"]),
         ({"labels": {"region": "west"}}, ["lost", "doubled"]),
+        ({"labels": {"region": "east", "__error__": "true"}}, ["lost", "doubled"]),
     ],
 )
 def test_a_wrong_record_fails_though_the_grand_total_is_right(outputs, change, problems):
     outputs["digests"][0] |= change
     assert kinds(outputs) == {f"digests: {problem}" for problem in problems}
+
+
+@pytest.mark.parametrize("change", [{"slow_count": 2}, {"slow_count": 0}, {"span_start": 6000, "at": 7000}])
+def test_an_alert_on_requests_that_were_never_sent_fails(outputs, change):
+    outputs["alerts"][0] |= change
+    assert kinds(outputs) == {"alerts: groundless"}
 
 
 def test_a_dead_letter_for_a_good_record_fails(outputs):

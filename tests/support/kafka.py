@@ -95,6 +95,13 @@ class Broker:
                 [*self._java, "kafka.Kafka", self._config], stdout=log, stderr=log
             )
 
+    def set_quota(self, client_id, quota):
+        """Such as `consumer_byte_rate=1000`."""
+        tool = ["kafka.admin.ConfigCommand", "--bootstrap-server", self.bootstrap, "--alter"]
+        subprocess.run(
+            [*self._java, *tool, "--client", client_id, "--add-config", quota], check=True, capture_output=True
+        )
+
     def wait_listening(self):
         wait_for(self._listening, "Kafka to listen")
 

@@ -44,7 +44,7 @@ class Member:
         settings = Settings(bootstrap=bootstrap, reader=kind, kafka=kafka)
         membership = {"group.id": group or uuid.uuid4().hex, "heartbeat.interval.ms": 200}
         self.consumer = Consumer(
-            confluent_config(settings) | consumer_config(settings, check_crcs) | membership
+            confluent_config(settings, consumer_config(settings, check_crcs) | membership)
         )
         self.reader = open_reader(settings, self.consumer, check_crcs)
         self.rows = defaultdict(list)

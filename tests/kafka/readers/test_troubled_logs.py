@@ -1,12 +1,19 @@
-"""Both readers on brokers of their own, which compact eagerly, stop, and lose data."""
+"""Both readers on brokers of their own, which compact eagerly, throttle, stand in racks, stop and lose data."""
 
+import asyncio
 import random
+import time
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 
+import aiokafka
 import pytest
+from aiokafka.record import MemoryRecords
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
+import tailwatch.agent.faust_overrides  # noqa: F401
+from tailwatch.kafka.readers.broker_connection import BrokerConnection
 from tailwatch.model.errors import TailwatchError
 from tests.kafka.readers.support import READERS, Member, new_source, numbered, produce
 from tests.support.kafka import LIGHT_JVM, Broker, new_cluster_id
@@ -22,8 +29,14 @@ def controller():
 
 
 @pytest.fixture(scope="module")
-def bootstrap(tmp_path_factory, controller):
-    options = {"properties": {"log.cleaner.backoff.ms": 100}, "listeners": {"CONTROLLER": controller}}
+def first_broker(tmp_path_factory, controller):
+    properties = {
+        "log.cleaner.backoff.ms": 100,
+        "broker.rack": "far",
+        "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+        "quota.window.num": 2,
+    }
+    options = {"properties": properties, "listeners": {"CONTROLLER": controller}}
     with Broker(tmp_path_factory.mktemp("kafka"), jvm=LIGHT_JVM, cluster_id=CLUSTER_ID, **options) as broker:
         # This puts every group's coordinator here, before there is a second broker.
         consumer = Consumer({"bootstrap.servers": broker.bootstrap, "group.id": "first"})
@@ -31,11 +44,16 @@ def bootstrap(tmp_path_factory, controller):
             consumer.committed([TopicPartition("none", 0)], 60)
         assert consumer.list_topics(timeout=60).topics["__consumer_offsets"]
         consumer.close()
-        yield broker.bootstrap
+        yield broker
 
 
-@pytest.fixture
-def second_broker(bootstrap, controller, tmp_path):
+@pytest.fixture(scope="module")
+def bootstrap(first_broker):
+    return first_broker.bootstrap
+
+
+@pytest.fixture(scope="module")
+def second_broker(bootstrap, controller, tmp_path_factory):
     port = free_port()
     properties = {
         "node.id": 2,
@@ -43,9 +61,16 @@ def second_broker(bootstrap, controller, tmp_path):
         "controller.quorum.voters": f"1@{controller}",
         "listeners": f"PLAINTEXT://127.0.0.1:{port}",
         "broker.heartbeat.interval.ms": 200,
+        "broker.rack": "near",
     }
-    with Broker(tmp_path, port, jvm=LIGHT_JVM, properties=properties, cluster_id=CLUSTER_ID) as broker:
+    directory, admin = tmp_path_factory.mktemp("second"), AdminClient({"bootstrap.servers": bootstrap})
+    with Broker(directory, port, jvm=LIGHT_JVM, properties=properties, cluster_id=CLUSTER_ID) as broker:
+        wait_for(lambda: len(admin.list_topics(timeout=10).brokers) == 2, "the second broker")
         yield broker
+
+
+def segment_of(broker, source):
+    return broker.directory / "data" / f"{source.topic}-0" / f"{0:020}.log"
 
 
 def write_compacted(bootstrap, topic):
@@ -130,19 +155,98 @@ def test_both_readers_give_the_same_records_of_a_topic_with_everything_in_it(boo
     assert all(row[1] > 1 for row in rows["batch"])  # the broker's time, not the producer's
 
 
+def test_a_control_batch_that_compaction_has_emptied_stops_neither_reader_nor_the_agent(
+    first_broker, bootstrap, prefix
+):
+    eager = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
+    source = new_source(bootstrap, prefix, replica_assignment=[[1]], config=eager | {"cleanup.policy": "compact"})
+    transactional = Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix})
+    transactional.init_transactions(60)
+    # A producer's last batch is kept for its epoch's sake. Here that will be the second abort's marker.
+    for _ in range(2):
+        transactional.begin_transaction()
+        transactional.produce(prefix, b"aborted", b"key")
+        transactional.flush(60)
+        transactional.abort_transaction(60)
+    plain, written = Producer({"bootstrap.servers": bootstrap}), []
+
+    def has_an_emptied_marker():
+        written.append(b"%d" % len(written))
+        plain.produce(prefix, written[-1], written[-1])
+        plain.flush(60)
+        with suppress(FileNotFoundError):  # the cleaner is swapping it
+            batches = MemoryRecords(segment_of(first_broker, source).read_bytes())
+            return any(batch.is_control_batch and not list(batch) for batch in iter(batches.next_batch, None))
+
+    wait_for(has_an_emptied_marker, "compaction")
+    for kind in READERS:
+        with Member(kind, bootstrap, prefix) as member:
+            member.read_to(source, 4 + len(written))
+            assert member.values(source) == written
+
+    async def read_as_the_agent_does():
+        options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+        async with aiokafka.AIOKafkaConsumer(prefix, bootstrap_servers=bootstrap, **options) as consumer:
+            return [(await consumer.getone()).value for _ in written]
+
+    assert asyncio.run(asyncio.wait_for(read_as_the_agent_does(), 60)) == written
+
+
+def test_the_batch_reader_asks_for_nothing_while_a_quota_holds_it_back(
+    first_broker, bootstrap, prefix, monkeypatch, caplog
+):
+    source = new_source(bootstrap, prefix, replica_assignment=[[1]])
+    values = [random.Random(number).randbytes(50_000) for number in range(16)]
+    produce(bootstrap, source, values, **{"batch.num.messages": 1})
+    first_broker.set_quota(prefix, "consumer_byte_rate=200000")
+    exchanges, plain_send = [], BrokerConnection.send
+
+    async def timed_send(connection, request):
+        sent_at = time.monotonic()
+        response = await plain_send(connection, request)
+        exchanges.append((sent_at, time.monotonic() + getattr(response, "throttle_time_ms", 0) / 1000))
+        return response
+
+    monkeypatch.setattr(BrokerConnection, "send", timed_send)
+    with Member("batch", bootstrap, prefix, client_id=prefix) as member:
+        member.read_to(source, len(values))
+        assert member.values(source) == values
+    assert caplog.text.count("over a quota") == 1
+    assert all(sent_at >= free_at for (_, free_at), (sent_at, _) in pairwise(exchanges))
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_a_reader_in_a_followers_rack_reads_the_followers_copy(kind, bootstrap, second_broker, prefix):
+    source = new_source(bootstrap, prefix, replica_assignment=[[1, 2]])
+    produce(bootstrap, source, [b"leader's"], acks="all")
+    copy = segment_of(second_broker, source)
+    copy.write_bytes(copy.read_bytes().replace(b"leader's", b"follower"))
+    with Member(kind, bootstrap, prefix, check_crcs=False, client_rack="near") as member:
+        member.read_until(lambda: member.positions)
+
+        def read_again():  # the leader names a follower only once it has heard how far that has come
+            member.assign({source: 0})
+            member.read_to(source, 1)
+            return member.values(source) == [b"follower"]
+
+        wait_for(read_again, "a read from the follower", 20)
+    with Member(kind, bootstrap, prefix, client_rack="elsewhere") as member:
+        member.read_to(source, 1)
+        assert member.values(source) == [b"leader's"]
+
+
 def test_both_readers_follow_a_new_leader_notice_a_truncation_and_stop_at_a_bad_crc(
     bootstrap, second_broker, prefix, caplog
 ):
-    admin = AdminClient({"bootstrap.servers": bootstrap})
-    wait_for(lambda: len(admin.list_topics(timeout=10).brokers) == 2, "the second broker")
     moved = new_source(bootstrap, f"{prefix}-moved", replica_assignment=[[2, 1]])
     cut = new_source(bootstrap, f"{prefix}-cut", replica_assignment=[[2]])
     damaged = new_source(bootstrap, f"{prefix}-damaged", replica_assignment=[[2]])
+    near = new_source(bootstrap, f"{prefix}-near", replica_assignment=[[1, 2]])
 
     def segment(source):
-        return second_broker.directory / "data" / f"{source.topic}-0" / f"{0:020}.log"
+        return segment_of(second_broker, source)
 
-    for source in (moved, cut, damaged):
+    for source in (moved, cut, damaged, near):
         produce(bootstrap, source, numbered("old", 3))
     surviving_bytes = segment(cut).stat().st_size
     produce(bootstrap, cut, numbered("lost", 2))
@@ -155,8 +259,14 @@ def test_both_readers_follow_a_new_leader_notice_a_truncation_and_stop_at_a_bad_
         for follower, rewinder in zip(following, rewinding, strict=True):
             follower.read_to(moved, 3)
             rewinder.read_to(cut, 5)
+        in_rack = [stack.enter_context(Member(kind, bootstrap, near.topic, client_rack="near")) for kind in READERS]
+        for member in in_rack:
+            member.read_to(near, 3)
 
         second_broker.stop()
+        produce(bootstrap, near, numbered("new", 4))
+        for member in in_rack:  # back to the leader
+            member.read_to(near, 7)
         produce(bootstrap, moved, numbered("new", 4))
         for member in following:
             member.read_to(moved, 7)
