@@ -89,7 +89,7 @@ def test_sighup_swaps_objectives_and_targets_and_a_bad_file_changes_nothing(runn
     assert states() == {("first", "firing")}
 
     with Receiver() as hook:
-        targets = f"notify: {{webhooks: {{hook: '{hook.url}'}}}}\n"
+        targets = f"notify: {{webhooks: {{hook: {{url: '{hook.url}'}}}}}}\n"
         reload(OBJECTIVE % ("second", "20ms", "steady") + targets + "max_series: 9\n", "restart: max_series")
         wait_for(lambda: len(states()) == 3, "the new objective to replace the old")
         wait_for(lambda: "second" in str(hook.bodies), "the new target to hear of it")

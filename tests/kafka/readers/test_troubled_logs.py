@@ -160,14 +160,13 @@ def test_a_control_batch_that_compaction_has_emptied_stops_neither_reader_nor_th
 ):
     eager = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
     source = new_source(bootstrap, prefix, replica_assignment=[[1]], config=eager | {"cleanup.policy": "compact"})
-    transactional = Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix})
-    transactional.init_transactions(60)
-    # A producer's last batch is kept for its epoch's sake. Here that will be the second abort's marker.
-    for _ in range(2):
-        transactional.begin_transaction()
-        transactional.produce(prefix, b"aborted", b"key")
-        transactional.flush(60)
-        transactional.abort_transaction(60)
+    # Fencing leaves a marker of a new epoch, as a takeover does. The cleaner keeps its batch for that epoch.
+    fenced, successor = (Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix}) for _ in range(2))
+    fenced.init_transactions(60)
+    fenced.begin_transaction()
+    fenced.produce(prefix, b"aborted", b"key")
+    fenced.flush(60)
+    successor.init_transactions(60)
     plain, written = Producer({"bootstrap.servers": bootstrap}), []
 
     def has_an_emptied_marker():
@@ -178,10 +177,10 @@ def test_a_control_batch_that_compaction_has_emptied_stops_neither_reader_nor_th
             batches = MemoryRecords(segment_of(first_broker, source).read_bytes())
             return any(batch.is_control_batch and not list(batch) for batch in iter(batches.next_batch, None))
 
-    wait_for(has_an_emptied_marker, "compaction")
+    wait_for(has_an_emptied_marker, "compaction", 40)
     for kind in READERS:
         with Member(kind, bootstrap, prefix) as member:
-            member.read_to(source, 4 + len(written))
+            member.read_to(source, 2 + len(written))
             assert member.values(source) == written
 
     async def read_as_the_agent_does():
