@@ -143,7 +143,8 @@ class Run:
             closing(open_committed(self._bootstrap, f"{self._prefix}.digests"))
         )
         entries = [
-            ConfigEntry(*entry, incremental_operation=AlterConfigOpType.SET) for entry in EAGER_COMPACTION.items()
+            ConfigEntry(*entry, incremental_operation=AlterConfigOpType.SET)
+            for entry in EAGER_COMPACTION.items()
         ]
         changelog = ConfigResource("topic", f"{self._prefix}.changelog", incremental_configs=entries)
         self._admin.incremental_alter_configs([changelog])[changelog].result(90)

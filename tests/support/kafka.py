@@ -99,7 +99,9 @@ class Broker:
         """Such as `consumer_byte_rate=1000`."""
         tool = ["kafka.admin.ConfigCommand", "--bootstrap-server", self.bootstrap, "--alter"]
         subprocess.run(
-            [*self._java, *tool, "--client", client_id, "--add-config", quota], check=True, capture_output=True
+            [*self._java, *tool, "--client", client_id, "--add-config", quota],
+            check=True,
+            capture_output=True,
         )
 
     def wait_listening(self):

@@ -159,9 +159,13 @@ def test_a_control_batch_that_compaction_has_emptied_stops_neither_reader_nor_th
     first_broker, bootstrap, prefix
 ):
     eager = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
-    source = new_source(bootstrap, prefix, replica_assignment=[[1]], config=eager | {"cleanup.policy": "compact"})
+    source = new_source(
+        bootstrap, prefix, replica_assignment=[[1]], config=eager | {"cleanup.policy": "compact"}
+    )
     # Fencing leaves a marker of a new epoch, as a takeover does. The cleaner keeps its batch for that epoch.
-    fenced, successor = (Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix}) for _ in range(2))
+    fenced, successor = (
+        Producer({"bootstrap.servers": bootstrap, "transactional.id": prefix}) for _ in range(2)
+    )
     fenced.init_transactions(60)
     fenced.begin_transaction()
     fenced.produce(prefix, b"aborted", b"key")
@@ -258,7 +262,9 @@ def test_both_readers_follow_a_new_leader_notice_a_truncation_and_stop_at_a_bad_
         for follower, rewinder in zip(following, rewinding, strict=True):
             follower.read_to(moved, 3)
             rewinder.read_to(cut, 5)
-        in_rack = [stack.enter_context(Member(kind, bootstrap, near.topic, client_rack="near")) for kind in READERS]
+        in_rack = [
+            stack.enter_context(Member(kind, bootstrap, near.topic, client_rack="near")) for kind in READERS
+        ]
         for member in in_rack:
             member.read_to(near, 3)
 
