@@ -72,6 +72,8 @@ def query(
         _print_labels(document)
     else:
         _print_answer(document, question, question.quantiles if quantile else _ROW_QUANTILES)
+        if document["over"] and not (over or archive.objectives.rules):
+            out.print("For attainment and budgets, give the job's --config.", style="dim")
     earlier_notes = document["earlier"]["notes"] if "earlier" in document else ()
     print_notes(
         document["notes"] + [f"earlier, {one}" for one in earlier_notes if one not in document["notes"]]

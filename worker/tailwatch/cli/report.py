@@ -9,7 +9,7 @@ import typer
 from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.reading import ServiceFlag, opened_archive, print_notes, write_line
 from tailwatch.cli.report_tables import print_report
-from tailwatch.cli.terminal import err, out, print_json, printable
+from tailwatch.cli.terminal import err, print_json, printable
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
 from tailwatch.outputs.report_csv import report_csv
@@ -64,7 +64,6 @@ def report(
         _write_page(html, document)
     if not (as_json or as_csv):
         print_report(document)
-        print_notes(document["notes"], out)
         return
     lines = [line for section in document["objectives"] for line in section["series"]]
     for line in lines if as_json else ():

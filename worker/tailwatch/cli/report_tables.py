@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from tailwatch.cli.reading import print_table
+from tailwatch.cli.reading import print_notes, print_table
 from tailwatch.cli.terminal import out, printable
 from tailwatch.outputs import figures
 from tailwatch.outputs.figures import Fields
@@ -24,6 +24,7 @@ def print_report(report: Fields, in_detail: bool = True) -> None:
         if in_detail and any(line["incidents"] for line in lines):
             out.print()
             print_table(_incidents(section))
+    print_notes(figures.format_note(note, report["objectives"][0]) for note in report["notes"])
 
 
 def _standings(lines: list[Fields], in_detail: bool) -> Table:

@@ -1,5 +1,6 @@
 """An objective's figures for people to read, from the JSON of an answer or a report."""
 
+import re
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import ROUND_FLOOR, Decimal
@@ -70,6 +71,11 @@ def format_moment(time: str, section: Fields) -> str:
     """By the clock of the report's time zone."""
     local = datetime.fromisoformat(time).astimezone(ZoneInfo(section["time_zone"]))
     return f"{local:%Y-%m-%d %H:%M}{f':{local:%S}' if local.second else ''} {local:%Z}"
+
+
+def format_note(note: str, section: Fields) -> str:
+    """With its times in the report's time zone."""
+    return re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", lambda time: format_moment(time[0], section), note)
 
 
 def format_span(section: Fields) -> str:
