@@ -62,14 +62,11 @@ def test_every_form_of_an_event_reads_the_same():
         ({"timestamp": NOW_MS // 1000}, "bad_time"),
         ({"timestamp": -1}, "bad_time"),
         ({"service": "s" * (MAX_NAME_LENGTH + 1)}, "over_limit"),
-        ({"trace_id": "t" * (MAX_NAME_LENGTH + 1)}, "over_limit"),
-        ({"labels": {"n" * (MAX_NAME_LENGTH + 1): "v"}}, "over_limit"),
-        ({"labels": {"n": "v" * (MAX_VALUE_LENGTH + 1)}}, "over_limit"),
-        ({"labels": {str(n): "v" for n in range(MAX_LABELS + 1)}}, "over_limit"),
+        ({"labels": {"zone": "v" * (MAX_VALUE_LENGTH + 1)}}, "over_limit"),
     ],
 )
 def test_an_invalid_event_is_rejected_with_its_reason_and_its_neighbours_count(encode, fields, reason):
-    decoded = decode([encode(latency_ms=10.0), encode(**fields), encode(latency_ms=20.0)])
+    decoded = decode([encode(latency_ms=10.0), encode(**fields), encode(latency_ms=20.0)], group_by="zone")
     assert [(reject.row, reject.reason) for reject in decoded.rejects] == [(1, reason)]
     assert [latency_ms for _, latency_ms, _ in rows_of(decoded)] == [10, 20]
     assert [found.latency_ms for found in whole_events(decoded)] == [10, 20]
@@ -89,7 +86,7 @@ def test_an_event_at_every_limit_counts(encode):
         (b"", "unreadable", "neither"),
         (b"GET /pay 12ms", "unreadable", "GET /pay"),
         (b"\n\x12\n\x10", "unreadable", "input.format"),
-        (b"[" + json_event() + b"]", "unreadable", "JSON object"),
+        (b"[[1]]", "unreadable", "must be an object"),
         (json_event() + json_event(), "unreadable", "not valid JSON"),
         (avro_event()[:-3], "unreadable", "cut short"),
         (avro_event() + b"\0", "unreadable", "left over"),
@@ -97,8 +94,7 @@ def test_an_event_at_every_limit_counts(encode):
         (avro_event(b"\xc3\x01" + bytes(8)), "unknown_schema", "schema_file"),
         (avro_event().replace(b"ck", b"\xc0\x80"), "invalid_utf8", "UTF-8"),
         (json_event().replace(b"eck", b"\xed\xa0\x80"), "invalid_utf8", "UTF-8"),
-        (json_event(labels=["a"]), "bad_label", "names to values"),
-        (json_event(labels={"a": {}}), "bad_label", "'a'"),
+        (json_event(labels={"a": {"b": 1}}), "bad_label", "'a'"),
         (json_event(latency_ms=None), "bad_latency", "latency_ms"),
         (json_event(latency_ms="slow"), "bad_latency", "'slow'"),
         (json_event(more="x" * MAX_RECORD_BYTES), "over_limit", str(MAX_RECORD_BYTES)),
@@ -107,7 +103,7 @@ def test_an_event_at_every_limit_counts(encode):
     ids=lambda part: part if isinstance(part, str) else "",
 )
 def test_an_unreadable_record_says_what_is_wrong(value, reason, advice):
-    decoded = decode([value, avro_event()])
+    decoded = decode([value, avro_event()], group_by="a")
     assert reasons(decoded) == [reason]
     assert advice in decoded.rejects[0].detail
     assert len(rows_of(decoded)) == 1

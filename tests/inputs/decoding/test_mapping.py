@@ -18,7 +18,9 @@ POD = "~^(.+)-[^-]+-[^-]+$"
 
 
 def mapped(record, group_by=(), **settings):
-    return FieldMapping(InputSettings(**settings), group_by).event(record)
+    mapping = FieldMapping(InputSettings(**settings), group_by)
+    found = mapping.event(record)
+    return found and mapping.with_evidence(found, record)
 
 
 def fault(record, **settings):
@@ -100,7 +102,9 @@ def test_a_time_that_would_need_a_guess_is_refused(spelling, advice):
 
 
 def test_a_missing_field_names_the_setting_and_the_fields_there_are():
-    assert fault({"app": "a"}).detail == "there is no field 'service' among ['app']; set service_field"
+    assert fault({"app": "a"}).detail.startswith(
+        "there is no field 'service' among ['app']; set service_field"
+    )
     assert "captures nothing in 'db'" in fault(event(pod="db"), service_field="pod" + POD).detail
 
 

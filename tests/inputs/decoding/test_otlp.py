@@ -12,8 +12,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import SpanKind, StatusCode
 
-from tailwatch.inputs.decoding.otlp import MAX_SPANS
 from tailwatch.model.series import Series
+from tailwatch.model.validity import MAX_RECORD_EVENTS
 from tests.inputs.decoding.samples import (
     NOW_MS,
     avro_event,
@@ -106,20 +106,20 @@ def test_a_record_with_bad_spans_keeps_its_good_ones_and_says_so(encode):
     decoded = decode_spans([encode(span("cart", -1), span("cart", 5), span(None, 1))])
     assert rows_of(decoded) == [(NOW_MS, 5, Series("cart"))]
     assert reasons(decoded) == ["negative"]
-    assert decoded.rejects[0].detail.startswith("bad spans: 2; counted from this record: 1;")
+    assert (len(decoded.rejects[0].parts), decoded.rejects[0].part_count) == (2, 3)
 
 
 def test_other_records_on_a_span_topic_are_not_passed_over_in_silence():
     deep = b'{"resourceSpans":[{"resource":{"attributes":[{"value":' + b'{"arrayValue":{"values":[' * 300
     decoded = decode_spans(
-        [json_event(), b"\x10\x01", b"plain text", deep + b"]}}" * 300 + b"}]}}]}", avro_event()]
+        [json_event(), b"\x10\x01", b"plain text", deep + b"]}}" * 300 + b"}]}}", avro_event()]
     )
     assert reasons(decoded) == ["unreadable"] * 4
     assert len(rows_of(decoded)) == 1
 
 
 def test_a_record_of_countless_empty_spans_is_refused_whole():
-    data = TracesData(resource_spans=[{"scope_spans": [{"spans": [{"kind": 2}] * (MAX_SPANS + 1)}]}])
+    data = TracesData(resource_spans=[{"scope_spans": [{"spans": [{"kind": 2}] * (MAX_RECORD_EVENTS + 1)}]}])
     assert reasons(decode_spans([data.SerializeToString()])) == ["over_limit"]
 
 

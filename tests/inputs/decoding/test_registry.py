@@ -17,6 +17,7 @@ from tailwatch.model.columns import Event
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
 from tailwatch.runtime import registry as registry_module
+from tailwatch.runtime import registry_http
 from tailwatch.runtime.registry import Registry
 from tests.inputs.decoding.samples import (
     NOW_MS,
@@ -153,7 +154,7 @@ def test_a_subject_that_holds_something_else_is_not_an_outage(server):
 )
 def test_an_outage_rejects_nothing_and_the_same_batch_reads_afterwards(server, failure, monkeypatch):
     if failure == "hang":
-        monkeypatch.setattr(registry_module, "TIMEOUT_S", 1.0)
+        monkeypatch.setattr(registry_http, "TIMEOUT_S", 1.0)
     decoder = decoder_for(server)
     records = records_of([avro_event(), avro_event(server.add("events-value", EVENT.text))])
     server.failure = failure
@@ -166,7 +167,7 @@ def test_an_outage_rejects_nothing_and_the_same_batch_reads_afterwards(server, f
 
 
 def test_a_record_with_no_usable_schema_is_rejected_after_one_request(server):
-    frames = [b"\0\0\0\1\0", server.add("p", "message A {}", schemaType="PROTOBUF")]
+    frames = [b"\0\0\0\1\0", server.add("p", "<a/>", schemaType="XML")]
     frames.append(server.add("r", record_schema("R", next=["null", "R"])))
     decoded = decoder_for(server).decode(
         records_of([avro_event(frame) for frame in frames] * 3 + [b"\0"]), NOW_MS

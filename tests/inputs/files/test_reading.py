@@ -14,7 +14,6 @@ from tailwatch.inputs.files import read_file, text
 from tailwatch.model.columns import Event
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
-from tailwatch.model.validity import MAX_RECORD_BYTES
 from tests.inputs.files.reading import read_all
 
 T = 1_767_607_200_000
@@ -50,21 +49,30 @@ SAVED_AS = {
     "labels-as-json": CLEAN.replace("host", "labels")
     .replace(",a\n", ',"{""host"":""a""}"\n')
     .replace(",b\n", ',"{""host"":""b""}"\n'),
+    "joined-in-another-order": f"{HEADER}{T},café,12.5,a\nhost,latency_ms,service,timestamp\nb,1234.25,cart,{T + 1}",
+    "w3c": "#Version: 1.0\n#Fields: " + CLEAN.replace(",", " ").replace(" a\n", " a\n#Date: today\n"),
+    "w3c-with-tabs": "#Fields: " + HEADER.replace(",", " ") + CLEAN.removeprefix(HEADER).replace(",", "\t"),
+    "json-array": json.dumps([event._asdict() for event in EVENTS]),
+    "json-array-indented": json.dumps([event._asdict() for event in EVENTS], indent=2),
+    "json-array-an-item-a-line": "[\n" + JSON_LINES.replace("}}\n", "}},\n", 1) + "]",
+    "json-objects-indented": "".join(json.dumps(event._asdict(), indent="\t") for event in EVENTS),
     "json-lines": "\n" + JSON_LINES + "\n",
     "json-lines-gzip": gzip.compress(JSON_LINES.encode()),
     "flat-json-lines": JSON_LINES.replace('"labels": {', "").replace("}}", "}"),
 }
 
 
+@pytest.mark.parametrize("block_bytes", [5, 1 << 20])
 @pytest.mark.parametrize("name", SAVED_AS)
-def test_a_file_gives_the_same_events_however_it_was_saved(read, name):
+def test_a_file_gives_the_same_events_however_it_was_saved(read, monkeypatch, name, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     series = [Series("café", (("host", "a"),)), Series("cart", (("host", "b"),))]
     assert read(SAVED_AS[name], group_by=["host"]) == (EVENTS, series, [], 0)
 
 
-@pytest.mark.parametrize("block_characters", [7, 1 << 20])
-def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, block_characters):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block_characters)
+@pytest.mark.parametrize("block_bytes", [7, 1 << 20])
+def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     monkeypatch.setattr(text, "_HEAD_LINES", 2)
     rows = [
         (f"{T},a,1,h", None),
@@ -82,8 +90,8 @@ def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, 
         (f'{T},a,"1,234",h', "bad_latency"),
         (f"{T},a,1", "unreadable"),
         (f"{T},a,1,h,extra", "unreadable"),
-        (f"{T},a,1,{'h' * 2000}", "over_limit"),
-        (f"{T},a,1,caf\udce9", "invalid_utf8"),
+        (f"{T},{'a' * 2000},1,h", "over_limit"),
+        (f"{T},caf\udce9,1,h", "invalid_utf8"),
         (f'{T},a,1,"never closed', "unreadable"),
         (f"{T},a,3,h", None),
     ]
@@ -107,7 +115,7 @@ def test_bad_json_lines_are_rejected_by_line(read):
 
 
 def test_the_decimal_mark_is_remembered_from_earlier_rows(read, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1)
     monkeypatch.setattr(text, "_HEAD_LINES", 1)
     found = read(f"timestamp;service;latency_ms\n{T};a;0,5\n{T};a;1.234\n{T};a;1,234\n")
     assert [event.latency_ms for event in found.events] == [0.5, 1234, 1.234]
@@ -121,14 +129,16 @@ def test_the_decimal_mark_is_remembered_from_earlier_rows(read, monkeypatch):
             r"no column 'timestamp' or 'latency_ms' \(line 1 has when, service, took",
         ),
         ("timestamp,service,latency_ms,service\n", "two columns are named 'service'"),
-        ('[\n {"service": "a"}]', "is a JSON array"),
+        ('[\n {"service": "a"},\n {"service" "b"}]', "line 3: not valid JSON"),
+        ('[\n {"service": "a"},\n', "is cut short"),
         (b"PK\x03\x04\x14\x00\x06\x00", "is not text"),
         (gzip.compress(CLEAN.encode())[:-12], "incomplete gzip"),
-        ("x" * (MAX_RECORD_BYTES + 1), "has a line of over"),
+        ("x" * 5000, "has a line of over"),
     ],
-    ids=["columns", "repeated", "array", "workbook", "gzip", "long"],
+    ids=["columns", "repeated", "array", "cut", "workbook", "gzip", "long"],
 )
-def test_a_file_that_is_unfit_as_a_whole_is_refused_with_the_cause(read, content, message):
+def test_a_file_that_is_unfit_as_a_whole_is_refused_with_the_cause(read, monkeypatch, content, message):
+    monkeypatch.setattr(text, "MAX_DOCUMENT_BYTES", 4096)
     with pytest.raises(TailwatchError, match=message):
         read(content)
 
@@ -168,22 +178,18 @@ MAPPING = st.fixed_dictionaries(
 
 
 @given(st.lists(ROW, max_size=12), MAPPING)
-def test_reading_by_columns_agrees_with_reading_record_by_record(tmp_path_factory, rows, mapping):
+def test_a_table_reads_as_the_same_rows_in_json_do(tmp_path_factory, rows, mapping):
     table = io.StringIO()
     csv.writer(table).writerows([CELLS, *(map(row.get, CELLS) for row in rows)])
-    objects = (json.dumps({name: row[name].strip() for name in CELLS}) for row in rows)
+    objects = (json.dumps({name: row[name] for name in CELLS}) for row in rows)
     folder = tmp_path_factory.mktemp("both")
     (folder / "table").write_text(table.getvalue(), encoding="utf-8")
     (folder / "objects").write_text("\n" + "\n".join(objects))
-    by_columns, by_records = (read_all(folder / name, **mapping) for name in ("table", "objects"))
-    for event in by_columns.events + by_records.events:
-        if event.labels.get("host") == "":  # the same as an absent label
-            del event.labels["host"]
-    assert by_columns == by_records
+    assert read_all(folder / "table", **mapping) == read_all(folder / "objects", **mapping)
 
 
 def test_memory_does_not_grow_with_the_length_of_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1 << 14)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 14)
 
     def peak_bytes(row_count):
         path = tmp_path / "long.csv"

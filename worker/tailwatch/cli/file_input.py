@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 FILE_FLAGS = ("input_format", "schema_file", *MAPPING_SETTINGS, *FILTER_SETTINGS)
 FilesArgument = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="CSV, TSV or JSON Lines, gzipped or not; - for standard input."),
+    typer.Argument(
+        metavar="FILE...", help="CSV, JSON, log lines, spans or Avro, gzipped or not; - for standard input."
+    ),
 ]
 
 _SHOWN_BAD_ROWS = 10
@@ -69,7 +71,7 @@ def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
     from tailwatch.inputs.files import read_file
 
     bad_count, any_good, first_fault = 0, False, ""
-    for batch in read_file(path, settings, now_ms() + settings.max_future.ms):
+    for batch in read_file(path, settings, now_ms):
         any_good = any_good or bool(len(batch.events) or batch.excluded)
         if batch.rejects and not any_good:
             bad_count += len(batch.rejects)
@@ -84,13 +86,17 @@ def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
 class _Tally:
     def __init__(self) -> None:
         self.events = 0
-        self._excluded = 0
+        self._excluded = self._shown_count = 0
         self._reasons: Counter[str] = Counter()
 
     def add(self, batch: "FileBatch") -> None:
-        for number in range(min(len(batch.rejects), _SHOWN_BAD_ROWS - self._reasons.total())):
+        for number in range(min(len(batch.rejects), _SHOWN_BAD_ROWS - self._shown_count)):
             _say(_describe(batch, number))
-        self._reasons.update(reject.reason for reject in batch.rejects)
+        self._shown_count += len(batch.rejects)
+        for reject in batch.rejects:
+            self._reasons[reject.reason] += len(reject.parts) or reject.part_count or 1
+        for warning in batch.warnings:
+            _say(f"Warning: {batch.name}: {warning}.")
         self.events += len(batch.events)
         self._excluded += batch.excluded
 

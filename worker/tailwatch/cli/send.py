@@ -18,7 +18,7 @@ _DELIVERY_TIMEOUT_MS = 60_000
 
 @with_settings("bootstrap", "prefix", "input_topic", "partitions", "replication", *FILE_FLAGS)
 def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) -> None:
-    """Write the events in CSV or JSON Lines files to the input topic."""
+    """Write the events in files, or in a pipe as they come, to the input topic."""
     from tailwatch.kafka.connection import connect
     from tailwatch.kafka.topics import ensure_input_topics
 

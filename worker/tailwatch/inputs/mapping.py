@@ -1,215 +1,256 @@
-"""From a record's own fields to a valid event that passed the filters. Topics and files share this."""
+"""From a record's own fields to a valid event that passed the filters.
 
+Only what decides an event's time, latency and series can reject it. The rest is evidence, kept if it fits.
+"""
+
+import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
-from tailwatch.config.field_syntax import FieldSpec, FilterSpec, parse_field, parse_filter, parse_label
+from tailwatch.config.field_syntax import FieldSpec, parse_field, parse_label
 from tailwatch.config.inputs import InputSettings
+from tailwatch.inputs.filters import Filters, remembering
+from tailwatch.inputs.paths import Fields, lookup, roots_of
 from tailwatch.inputs.quantities import NS_PER_MS, read_latency_ms, read_time_ns
+from tailwatch.inputs.routes import Routes
 from tailwatch.model.columns import Event
+from tailwatch.model.series import ERROR, FAILED
 from tailwatch.model.validity import (
     END_OF_TIME_MS,
+    MAX_LABELS,
     MAX_NAME_LENGTH,
+    MAX_VALUE_LENGTH,
     Invalid,
     RejectReason,
     check_latency,
     check_series,
-    check_text,
     check_time,
+    fits_text,
     shown,
 )
 
 # The decoder adds these to a record as if they were its fields.
 KAFKA_KEY = "kafka:key"
 KAFKA_TIMESTAMP = "kafka:timestamp"
+ROUTE = "route"
 
-_REMEMBERED_MATCHES = 1 << 14
-
-Record = Mapping[str, Any]
-Result = TypeVar("Result")
+Naming = tuple[str, dict[str, str]]  # a service, and the wanted labels that the event has
 
 
-class _Field(NamedTuple):
+class NamedField(NamedTuple):
     path: str
-    capture: Callable[[str], str | None] | None
+    capture: Callable[[str], str | None] | None = None
 
+    @classmethod
+    def of(cls, spec: FieldSpec) -> "NamedField":
+        def capture(text: str) -> str | None:
+            match = spec.pattern.search(text.encode(errors="replace"))
+            return match[1].decode(errors="replace") if match and match[1] else None
 
-class Filters:
-    """An event passes if, for each name in `include`, one of its patterns matches, and none in `exclude`."""
+        return cls(spec.path, remembering(capture) if spec.pattern else None)
 
-    def __init__(self, settings: InputSettings) -> None:
-        include, exclude = (list(map(parse_filter, texts)) for texts in (settings.include, settings.exclude))
-        names = sorted({name for name, _ in include + exclude})
-        self._tests = [(name, _test_of(name, include, exclude)) for name in names]
-        self.labels = set(names) - {"service"}
-
-    def passes(self, service: str, labels: Mapping[str, str]) -> bool:
-        if not self._tests:
-            return True
-        return all(test(service if name == "service" else labels.get(name, "")) for name, test in self._tests)
-
-    def admit(self, event: Event, latest_ms: int = END_OF_TIME_MS) -> Event | None:
-        """The event, or None if a filter leaves it out. Raises Invalid."""
-        return _checked(event, latest_ms) if self.passes(event.service, event.labels) else None
+    def read(self, fields: Fields) -> Any:
+        value = lookup(fields, self.path)
+        return value if self.capture is None or value is None else self.capture(as_text(value))
 
 
 class FieldMapping:
-    """Reads records that are dictionaries, whose values may be text, as in a CSV row, or typed.
+    """Reads fields whose values may be text, as in a CSV row, or typed.
 
-    Labels come from the record's `labels`, from the `label` setting, and from any other field that
-    `group_by` or a filter names.
+    A label comes from the `label` setting, else from `route_field`, else from the record's `labels`, else
+    from the field of its name.
     """
 
     def __init__(self, settings: InputSettings, group_by: Iterable[str] = ()) -> None:
+        self._settings, self._group_by = settings, tuple(group_by)
         self.filters = Filters(settings)
-        self._time_unit, self._latency_unit = settings.time_unit, settings.latency_unit
-        self._service = _field(parse_field(settings.service_field))
-        self._trace = _field(parse_field(settings.trace_field))
+        self.zone = ZoneInfo(settings.time_zone)
+        is_span_service = settings.format == "otlp" and settings.service_field == "service"
+        self.service = _field("service.name" if is_span_service else settings.service_field)
+        self.trace = _field(settings.trace_field)
         # Any two of start, end and latency give the third.
         start, end, latency = settings.start_field, settings.time_field, settings.latency_field
-        self._start = _field(parse_field(start)) if start else None
-        self._end = None if start and not end else _field(parse_field(end or "timestamp"))
-        self._latency = None if start and end else _field(parse_field(latency or "latency_ms"))
-        self._labels = {name: _field(spec) for name, spec in map(parse_label, settings.label)}
+        self.start = _field(start) if start else None
+        self.end = None if start and not end else _field(end or "timestamp")
+        self.latency = None if start and end else _field(latency or "latency_ms")
 
-        needed = [field for field in (self._service, self._start, self._end, self._latency) if field]
+        self.made_labels = {name: NamedField.of(spec) for name, spec in map(parse_label, settings.label)}
+        self.route = None
+        if settings.route_field and ROUTE not in self.made_labels:
+            self.route = self.made_labels[ROUTE] = _field(settings.route_field)
+        self._route_of = remembering(Routes(settings.routes).of)
+        self.wanted_labels = sorted({*self._group_by, *self.filters.labels, ERROR})
+        """The labels that decide an event's series, or whether it passes."""
+        self._label_fields = {
+            name: self.made_labels.get(name) or NamedField(name)
+            for name in self.wanted_labels
+            if name in self.made_labels or name not in ("service", "labels", ERROR)
+        }
+        self.naming_paths = tuple(
+            dict.fromkeys(field.path for field in (self.service, *self._label_fields.values()))
+        )
+        """With the record's `labels`, these fields decide an event's series and whether it passes."""
+        self.naming_roots = {"labels"}.union(*map(roots_of, self.naming_paths))
+
+        timing = [field for field in (self.start, self.end, self.latency) if field]
+        needed = timing if settings.default_service else [self.service, *timing]
         self.required = tuple(dict.fromkeys(field.path for field in needed))
         """The fields without which no record is valid."""
-        self.consumed = {field.path for field in (*needed, self._trace) if not field.capture} | {"labels"}
-        """The fields that are taken whole, and so are not labels too."""
-        self.wanted_labels = sorted({*group_by, *self.filters.labels})
-        """The labels that decide an event's series, or whether it passes."""
-        self._label_fields = [name for name in self.wanted_labels if name not in Event._fields]
-        self.paths = {*self.required, self._trace.path, *(field.path for field in self._labels.values())}
+        self.paths = {*self.naming_paths, *(field.path for field in (*timing, self.trace))}
+        self.paths |= {field.path for field in self.made_labels.values()}
         """Every field that the settings name."""
+        whole = [field.path for field in (self.service, *timing, self.trace) if not field.capture]
+        self._not_labels = {"labels", KAFKA_KEY, KAFKA_TIMESTAMP}.union(*map(roots_of, whole))
 
-    def event(self, record: Record, latest_ms: int = END_OF_TIME_MS) -> Event | None:
-        """The record's event, or None if a filter leaves it out. Raises Invalid."""
-        service, labels = (
-            _text(_read(record, self._service), "no_service", "the service"),
-            self._read_labels(record),
-        )
+    def name(self, fields: Fields) -> Naming | None:
+        """None if a filter leaves the event out. Raises Invalid."""
+        value = self.service.read(fields)
+        service = "" if isinstance(value, dict | list) else as_text(value).strip()
+        found = {name: self.read_label(fields, name) for name in self.wanted_labels}
+        service = service or (self._settings.default_service or "").strip()
         # Filters come first, so that they can leave out records that are not requests at all.
-        if not self.filters.passes(service, labels):
+        if (labels := self._judge(service, found)) is None:
             return None
         if not service:
-            raise _missing(record, self._service, "no_service", "service_field")
-        time_ms, latency_ms = self._read_timing(record)
-        trace_id = _text(_read(record, self._trace), "bad_label", "the trace id")
-        return _checked(Event(time_ms, latency_ms, trace_id or None, service, labels), latest_ms)
+            raise _missing(fields, self.service, "no_service", "service_field or default_service")
+        return self._checked(service, labels, found)
 
-    def _read_labels(self, record: Record) -> dict[str, str]:
-        given = record.get("labels") or {}
-        if not isinstance(given, dict):
-            raise Invalid("bad_label", f"labels must map names to values, but is {shown(given)}")
-        found = dict(given)
-        for name in self._label_fields:
-            if name not in found and (value := _lookup(record, name)) is not None:
-                found[name] = value
-        for name, field in self._labels.items():
-            found[name] = _read(record, field)
-        return {
-            name: value if isinstance(value, str) else _text(value, "bad_label", f"the label {shown(name)}")
-            for name, value in found.items()
-            if value is not None
-        }
+    def name_own(self, service: str, labels: Mapping[str, str]) -> Naming | None:
+        """As `name`, for Tailwatch's own records, which are filtered but never mapped."""
+        service, found = service.strip(), {name: labels.get(name) for name in self.wanted_labels}
+        wanted = self._judge(service, found)
+        return None if wanted is None else self._checked(service, wanted, found)
 
-    def _read_timing(self, record: Record) -> tuple[int, float]:
-        start_ns = self._read_time_ns(record, self._start, "start_field") if self._start else 0
-        end_ns = self._read_time_ns(record, self._end, "time_field") if self._end else 0
-        if not self._latency:
+    def event(self, fields: Fields, latest_ms: int = END_OF_TIME_MS, written_ms: int = 0) -> Event | None:
+        """Without its evidence; None if a filter leaves it out. Raises Invalid."""
+        naming = self.name(fields)
+        return naming and _valid_event(*self._read_timing(fields, written_ms), naming, latest_ms)
+
+    def own_event(self, event: Event, latest_ms: int = END_OF_TIME_MS) -> Event | None:
+        naming = self.name_own(event.service, event.labels)
+        return naming and _valid_event(event.timestamp, event.latency_ms, naming, latest_ms)
+
+    def with_evidence(self, event: Event, fields: Fields, all_are_labels: bool = False) -> Event:
+        """Add the trace id, and the labels that decide nothing."""
+        labels: dict[str, Any] = {}
+        if all_are_labels:
+            labels = {name: value for name, value in fields.items() if name not in self._not_labels}
+        if isinstance(given := fields.get("labels"), dict):
+            labels |= given
+        made = {name: self.read_label(fields, name) for name in self.made_labels}
+        others = {name: value for name, value in labels.items() if name not in made}
+        return add_evidence(event, self.trace.read(fields), made | others)
+
+    def read_label(self, fields: Fields, name: str) -> Any:
+        if field := self.made_labels.get(name):
+            value = field.read(fields)
+            is_route = field is self.route and value is not None
+            return self._route_of(as_text(value).strip()) if is_route else value
+        given = fields.get("labels")
+        value = given.get(name) if isinstance(given, dict) else None
+        return lookup(fields, name) if value is None and name in self._label_fields else value
+
+    def _judge(self, service: str, found: Mapping[str, Any]) -> dict[str, str] | None:
+        labels = {name: as_text(value).strip() for name, value in found.items() if value is not None}
+        if not self.filters.passes(service, labels):
+            return None
+        return labels | dict([FAILED]) if self.filters.failed(service, labels) else labels
+
+    def _checked(self, service: str, labels: dict[str, str], found: Mapping[str, Any]) -> Naming:
+        grouped = {name: labels[name] for name in self._group_by if name in labels}
+        for name in grouped:
+            if isinstance(value := found[name], dict):
+                raise Invalid(
+                    "bad_label", f"the label {name!r} must be text or a number, but is {shown(value)}"
+                )
+        check_series(service, grouped)
+        for name, text in labels.items():
+            # One that is only tested can be long, as an error's message is, and `send` must pass it on.
+            if not fits_text(text, MAX_VALUE_LENGTH):
+                labels[name] = text[:MAX_VALUE_LENGTH].encode(errors="replace").decode()
+        return service, labels
+
+    def _read_timing(self, fields: Fields, written_ms: int) -> tuple[int, float]:
+        start_ns = self._read_time_ns(fields, self.start, "start_field", written_ms) if self.start else 0
+        end_ns = self._read_time_ns(fields, self.end, "time_field", written_ms) if self.end else 0
+        if not self.latency:
             return end_ns // NS_PER_MS, (end_ns - start_ns) / NS_PER_MS
-        value = _read(record, self._latency)
+        value = self.latency.read(fields)
         if value is None or value == "":
-            raise _missing(record, self._latency, "bad_latency", "latency_field")
-        latency_ms = read_latency_ms(value, self._latency_unit)
-        if not self._end:
+            raise _missing(fields, self.latency, "bad_latency", "latency_field")
+        latency_ms = read_latency_ms(value, self._settings.latency_unit)
+        if not self.end:
             check_latency(latency_ms)
             end_ns = start_ns + round(min(latency_ms, END_OF_TIME_MS) * NS_PER_MS)
         return end_ns // NS_PER_MS, latency_ms
 
-    def _read_time_ns(self, record: Record, field: _Field, setting: str) -> int:
-        value = _read(record, field)
+    def _read_time_ns(self, fields: Fields, field: NamedField, setting: str, written_ms: int) -> int:
+        value = field.read(fields)
         if value is None or value == "":
-            raise _missing(record, field, "bad_time", setting)
-        return read_time_ns(value, "ms" if field.path == KAFKA_TIMESTAMP else self._time_unit)
+            raise _missing(fields, field, "bad_time", setting)
+        unit = "ms" if field.path == KAFKA_TIMESTAMP else self._settings.time_unit
+        return read_time_ns(value, unit, self.zone, written_ms)
 
 
-def _checked(event: Event, latest_ms: int) -> Event:
-    check_series(event.service, event.labels)
-    check_latency(event.latency_ms)
-    check_time(event.timestamp, latest_ms)
-    if event.trace_id:
-        check_text("the trace id", event.trace_id, MAX_NAME_LENGTH)
-    return event
+def add_evidence(event: Event, trace_id: Any, labels: Fields) -> Event:
+    """Whatever is not a single value, or is past a limit, is left out."""
+    kept = dict(event.labels)
+    for name, value in labels.items():
+        if len(kept) >= MAX_LABELS:
+            break
+        if name not in kept and value is not None and not isinstance(value, dict | list):
+            text = as_text(value).strip()
+            if text and fits_text(text, MAX_VALUE_LENGTH) and fits_text(name, MAX_NAME_LENGTH):
+                kept[name] = text
+    return Event(event.timestamp, event.latency_ms, _trace_text(trace_id), event.service, kept)
 
 
-def _lookup(record: Record, path: str) -> Any:
-    """A dot steps into an object, or is part of a name, as in `attributes.http.route`."""
-    if path in record:
-        return record[path]
-    for dot, character in enumerate(path if "." in path else ""):
-        inner = record.get(path[:dot]) if character == "." else None
-        if isinstance(inner, dict) and (value := _lookup(inner, path[dot + 1 :])) is not None:
-            return value
-    return None
-
-
-def _read(record: Record, field: _Field) -> Any:
-    value = _lookup(record, field.path)
-    if field.capture is None or value is None:
-        return value
-    return field.capture(_text(value, "unreadable", "a field with a pattern"))
-
-
-def _field(spec: FieldSpec) -> _Field:
-    def capture(text: bytes) -> str | None:
-        match = spec.pattern.search(text)
-        return match[1].decode(errors="replace") if match and match[1] else None
-
-    return _Field(spec.path, _remembering(capture) if spec.pattern else None)
-
-
-def _test_of(name: str, include: list[FilterSpec], exclude: list[FilterSpec]) -> Callable[[str], bool]:
-    wanted, unwanted = ([pattern for on, pattern in specs if on == name] for specs in (include, exclude))
-
-    def passes(text: bytes) -> bool:
-        is_wanted = not wanted or any(pattern.fullmatch(text) for pattern in wanted)
-        return is_wanted and not any(pattern.fullmatch(text) for pattern in unwanted)
-
-    return _remembering(passes)
-
-
-def _remembering(match: Callable[[bytes], Result]) -> Callable[[str], Result]:
-    """A match takes microseconds, and the same short values come again and again."""
-
-    def match_text(text: str) -> Result:
-        return match(text.encode(errors="replace"))
-
-    remembered = lru_cache(maxsize=_REMEMBERED_MATCHES)(match_text)
-    return lambda text: remembered(text) if len(text) <= MAX_NAME_LENGTH else match_text(text)
-
-
-def _text(value: object, reason: RejectReason, what: str) -> str:
+def as_text(value: object) -> str:
+    """A byte that is not UTF-8 becomes a lone surrogate, which `check_text` refuses."""
     if isinstance(value, str):
         return value
-    if value is None:
-        return ""
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            raise Invalid("invalid_utf8", f"{what} is not valid UTF-8") from None
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+        return ",".join(map(as_text, value))  # as HTTP joins the values of a header
     if isinstance(value, dict | list):
-        raise Invalid(reason, f"{what} must be text or a number, but is {shown(value)}")
-    return str(value).lower() if isinstance(value, bool) else str(value)
+        try:
+            return (
+                json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=as_text) if value else ""
+            )
+        except RecursionError:
+            return shown(value)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _missing(record: Record, field: _Field, reason: RejectReason, setting: str) -> Invalid:
-    value = _lookup(record, field.path)
+def _trace_text(value: Any) -> str | None:
+    # Kong gives an id for each format of propagation, and Caddy a list for each header.
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        value = next((item for item in items if isinstance(item, str)), None)
+    text = as_text(value).strip()
+    if isinstance(value, bytes) and not (text.isascii() and text.isprintable()):
+        text = value.hex()
+    return text if text not in ("", "-") and fits_text(text, MAX_NAME_LENGTH) else None
+
+
+def _valid_event(time_ms: int, latency_ms: float, naming: Naming, latest_ms: int) -> Event:
+    check_latency(latency_ms)
+    check_time(time_ms, latest_ms)
+    return Event(time_ms, latency_ms, None, *naming)
+
+
+def _field(text: str) -> NamedField:
+    return NamedField.of(parse_field(text))
+
+
+def _missing(fields: Fields, field: NamedField, reason: RejectReason, setting: str) -> Invalid:
+    value = lookup(fields, field.path)
     if value and field.capture:
-        return Invalid(reason, f"the pattern of {setting} captures nothing in {shown(value)}")
-    if value is not None or field.path in record:
+        return Invalid(reason, f"the pattern for {field.path!r} captures nothing in {shown(value)}")
+    if value and isinstance(value, dict | list):
+        return Invalid(reason, f"the field {field.path!r} must be text, but is {shown(value)}; set {setting}")
+    if value is not None or field.path in fields:
         return Invalid(reason, f"the field {field.path!r} is empty")
-    return Invalid(reason, f"there is no field {field.path!r} among {shown(list(record))}; set {setting}")
+    return Invalid(reason, f"there is no field {field.path!r} among {shown(list(fields))}; set {setting}")

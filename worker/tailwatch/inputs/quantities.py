@@ -3,77 +3,112 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 
-from dateutil import parser
+from pydantic import TypeAdapter
 
 from tailwatch.config.inputs import Unit
-from tailwatch.config.units import parse_latency_ms
+from tailwatch.inputs.dates import not_a_time, read_date
 from tailwatch.model.times import EPOCH
 from tailwatch.model.validity import Invalid, shown
+from tailwatch.model.writer_schema import AvroTime
 
 NS_PER_MS = 1_000_000
 _NS_DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
-_MICROSECOND = timedelta(microseconds=1)
-_LONGEST_SPELLING = 64
+_MICROSECOND, _MILLISECOND = timedelta(microseconds=1), timedelta(milliseconds=1)
+_LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+_LONGEST_NUMBER, _LONGEST_SPELLING = 64, 256
+
+# The members of a time or a duration in Protobuf, Java and Rust, and the nanoseconds in each.
+_MEMBER_NS = dict.fromkeys(("seconds", "secs", "epochSecond"), 10**9) | dict.fromkeys(("nanos", "nano"), 1)
+_UNIT_NS = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 10**6, "s": 10**9}
+_UNIT_NS |= {"sec": 10**9, "m": 60 * 10**9, "min": 60 * 10**9, "h": 3600 * 10**9, "d": 86_400 * 10**9}
+_TERM = re.compile(rf"([0-9]+(?:\.[0-9]+)?) ?({'|'.join(sorted(_UNIT_NS, key=len, reverse=True))}) ?")
+_TERMS = re.compile(f"(?:{_TERM.pattern})+")
+_CLOCK = re.compile(r"(?:(\d+)\.)?(\d+:\d\d:\d\d(?:\.\d+)?)")  # .NET puts the days before a dot
+_TIMEDELTA = TypeAdapter(timedelta)
+# nginx gives a time for each upstream that it tried, and a dash for one that it never reached.
+_UPSTREAM_TIMES = re.compile(r"(?:\d+\.\d+|-)(?:(?:, | : )(?:\d+\.\d+|-))+")
+_DOTNET_DATE = re.compile(r"/Date\((\d+)(?:[+-]\d{4})?\)/")
 
 
-def read_time_ns(value: object, unit: Unit) -> int:
-    number = _number(value)
+def read_time_ns(value: object, unit: Unit, zone: tzinfo = UTC, near_ms: int = 0) -> int:
+    """`zone` is for a time that gives none. In the hour that a clock repeats, `near_ms` decides."""
+    number = bare_number(value)
     if isinstance(number, int):
         return int(number * 10 ** _NS_DIGITS[unit])
-    if number is not None and abs(number) < 1e30:
-        return math.floor(Decimal(repr(number)).scaleb(_NS_DIGITS[unit]))
-    if number is None and isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
-        value = _read_date(value.strip())
-    if isinstance(value, datetime):
-        return (value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // _MICROSECOND * 1000
-    raise _not_a_time(value)
+    if number is not None and -1e30 < number < 1e30:
+        return math.floor(Decimal(str(number)).scaleb(_NS_DIGITS[unit]))
+    if isinstance(value, AvroTime) and not value.is_local:
+        return value.ns
+    if (time_ns := _seconds_and_nanos(value)) is not None:
+        return time_ns
+    if isinstance(value, str) and (match := _DOTNET_DATE.fullmatch(value[:_LONGEST_NUMBER])):
+        return int(match[1]) * NS_PER_MS
+    if number is None and (moment := _moment(value, zone)):
+        readings = [moment] if moment.tzinfo else [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
+        times_us = [(reading - EPOCH) // _MICROSECOND for reading in readings]
+        below_us = value.ns % 1000 if isinstance(value, AvroTime) else 0
+        return min(times_us, key=lambda time_us: abs(time_us - near_ms * 1000)) * 1000 + below_us
+    raise not_a_time(value)
 
 
 def read_latency_ms(value: object, unit: Unit) -> float:
-    number = _number(value)
+    number = bare_number(value)
+    digits = _NS_DIGITS[unit] - 6
+    # A float that 15 digits do not spell was never a decimal, so it is scaled as it is.
+    if isinstance(number, float) and (not digits or float(f"{number:.15g}") != number):
+        return number * 10.0**digits if digits >= 0 else number / 10.0**-digits
     if number is not None:
-        return float(number if unit == "ms" else Decimal(repr(number)).scaleb(_NS_DIGITS[unit] - 6))
-    if isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
-        with suppress(ValueError):
-            return parse_latency_ms(value)
+        return float(Decimal(str(number)).scaleb(digits))
+    if (latency_ns := _seconds_and_nanos(value)) is not None:
+        return latency_ns / NS_PER_MS
+    text = value.strip() if isinstance(value, str) and len(value) <= _LONGEST_SPELLING else ""
+    if _TERMS.fullmatch(text.lower()):
+        terms = _TERM.findall(text.lower())
+        return float(sum(Decimal(count) * _UNIT_NS[name] for count, name in terms) / NS_PER_MS)
+    if _UPSTREAM_TIMES.fullmatch(text) and (times := re.findall(r"\d+\.\d+", text)):
+        return float(sum(map(Decimal, times), Decimal()).scaleb(digits))
+    with suppress(ValueError, OverflowError):
+        if clock := _CLOCK.fullmatch(text):
+            return (timedelta(int(clock[1] or 0)) + _TIMEDELTA.validate_python(clock[2])) / _MILLISECOND
+        if text.startswith(("P", "-P")):
+            return _TIMEDELTA.validate_python(text) / _MILLISECOND
     raise Invalid("bad_latency", f"the latency {shown(value)} is not a number")
 
 
-def _number(value: object) -> int | float | None:
-    if isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
+def bare_number(value: object) -> int | float | Decimal | None:
+    """The value as a number, if it is one and brings no unit of its own."""
+    if isinstance(value, str):
         try:
-            return int(value) if value.strip().isdecimal() else float(value)
+            if len(value) <= _LONGEST_NUMBER:
+                return int(value) if value.strip().isdecimal() else float(value)
         except ValueError:
+            pass
+        return None
+    return value if isinstance(value, int | float | Decimal) and not isinstance(value, bool) else None
+
+
+def _seconds_and_nanos(value: object) -> int | None:
+    if not (isinstance(value, dict) and value and value.keys() <= _MEMBER_NS.keys()):
+        return None
+    total_ns = 0
+    for name, member in value.items():
+        count = bare_number(0 if member is None else member)
+        if count is None or not -(2**63) < count < 2**63 or count % 1:
             return None
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+        total_ns += int(count) * _MEMBER_NS[name]
+    return total_ns
 
 
-def _read_date(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    # dateutil reads GMT+2 as POSIX does: two hours behind.
-    plain = re.sub(r"(GMT|UTC)(?=[+-])", "", text)
-    # Two readings agree only if the text gives the whole date, and in an order that is clear.
-    guesses = ((datetime(2000, 1, 1), False), (datetime(2004, 3, 2), not text[:4].isdecimal()))
-    try:
-        one, other = (
-            parser.parse(plain, default=day, dayfirst=first, tzinfos=_zone) for day, first in guesses
-        )
-        if one == other and abs(one.utcoffset() or timedelta()) < timedelta(days=1):
-            return one
-    except (ValueError, ArithmeticError):
-        raise _not_a_time(text) from None
-    raise Invalid("bad_time", f"the time {text!r} is ambiguous; write it like 2026-01-05T10:00:00Z")
-
-
-def _zone(name: str | None, offset_s: int | None) -> int:
-    if name and offset_s is None:
-        raise ValueError("an abbreviation can stand for several zones")
-    return offset_s or 0
-
-
-def _not_a_time(value: object) -> Invalid:
-    return Invalid("bad_time", f"the time {shown(value)} is neither a number nor like 2026-01-05T10:00:00Z")
+def _moment(value: object, zone: tzinfo) -> datetime | None:
+    if isinstance(value, str):
+        return read_date(value.strip(), zone) if len(value) <= _LONGEST_SPELLING else None
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, AvroTime):
+            return _LOCAL_EPOCH + value.ns // 1000 * _MICROSECOND
+        # Jackson writes a LocalDateTime as its parts, down to the nanoseconds.
+        if isinstance(value, list) and 5 <= len(value) <= 7 and all(type(part) is int for part in value):
+            return datetime(*value[:6]).replace(microsecond=sum(value[6:]) // 1000)
+    return value if isinstance(value, datetime) else None

@@ -41,6 +41,8 @@ class Records:
     next_offset: int  # where reading resumes
     # For a second reading of dead letters: row -> its `Reject.parts` and `part_count`. Only those are read.
     only_parts: dict[int, tuple[tuple[int, ...], int]] = field(default_factory=dict)
+    # A file's records may be far larger than Kafka's, and their other fields are labels too.
+    from_file: bool = False
 
     @classmethod
     def of(

@@ -1,19 +1,23 @@
 """What a valid event is, and the limits on one."""
 
 import math
+import re
 import reprlib
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from tailwatch.model.times import format_time
 
 MAX_RECORD_BYTES = 4 << 20
+MAX_RECORD_EVENTS = 50_000  # more than fit in a record of real spans, but empty ones are far smaller
+MAX_DOCUMENT_BYTES = 256 << 20  # of a line or a JSON object in a file
 MAX_LABELS = 64
 MAX_NAME_LENGTH = 256  # of a service, a label's name, a trace id or a sender, in characters
 MAX_VALUE_LENGTH = 1024  # of a label's value
 END_OF_TIME_MS = 253_370_764_800_000  # the year 9999
 # The years 2014 to 2039 in seconds. As milliseconds they would be filed, unnoticed, under January 1970.
 SECONDS_FROM, SECONDS_TO = 1_400_000_000, 2_200_000_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 RejectReason = Literal[
     "tombstone",
@@ -48,18 +52,23 @@ def shown(value: object) -> str:
     return reprlib.repr(value)
 
 
+def is_valid_time(time_ms: Any, latest_ms: int) -> Any:
+    """Of one time, or of each in an array."""
+    is_in_range = (time_ms >= 0) & (time_ms <= min(latest_ms, END_OF_TIME_MS - 1))
+    return is_in_range & ((time_ms < SECONDS_FROM) | (time_ms >= SECONDS_TO))
+
+
 def check_time(time_ms: int, latest_ms: int) -> None:
+    if is_valid_time(time_ms, latest_ms):
+        return
     if time_ms < 0:
-        raise Invalid("bad_time", f"the time {time_ms} is before 1970")
-    if SECONDS_FROM <= time_ms < SECONDS_TO:
-        raise Invalid("bad_time", f"the time {time_ms} looks like seconds, not milliseconds; check time_unit")
+        raise Invalid("bad_time", f"the time {shown(time_ms)} is before 1970")
     if time_ms >= END_OF_TIME_MS:
-        raise Invalid("future", f"the time {time_ms} is too large for milliseconds; check time_unit")
+        raise Invalid("future", f"the time {shown(time_ms)} is too large for milliseconds; check time_unit")
     if time_ms > latest_ms:
-        raise Invalid(
-            "future",
-            f"the time {format_time(time_ms)} is past {format_time(latest_ms)}; check the sender's clock",
-        )
+        advice = "check the sender's clock, and time_zone if its times give none"
+        raise Invalid("future", f"the time {format_time(time_ms)} is past {format_time(latest_ms)}; {advice}")
+    raise Invalid("bad_time", f"the time {time_ms} looks like seconds, not milliseconds; check time_unit")
 
 
 def check_latency(latency_ms: float) -> None:
@@ -86,7 +95,10 @@ def check_series(service: str, labels: Mapping[str, str]) -> None:
 def check_text(what: str, text: str, limit: int) -> None:
     if len(text) > limit:
         raise Invalid("over_limit", f"{what} has {len(text)} characters; the limit is {limit}")
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise Invalid("invalid_utf8", f"{what} is not valid UTF-8") from None
+    if not fits_text(text, limit):
+        raise Invalid("invalid_utf8", f"{what} is not valid UTF-8")
+
+
+def fits_text(text: str, limit: int) -> bool:
+    """A lone surrogate is what is left of a byte that was not UTF-8."""
+    return len(text) <= limit and (text.isascii() or not _SURROGATE.search(text))

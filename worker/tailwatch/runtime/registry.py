@@ -1,86 +1,84 @@
 """Confluent Schema Registry: the schemas that framed records name, and ids for our own."""
 
 import time
+from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from cachetools import LRUCache
 
 from tailwatch.config.inputs import RegistrySettings
-from tailwatch.config.secret_files import read_secret
 from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, Schema
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.validity import Invalid
 from tailwatch.model.writer_schema import WriterSchema
+from tailwatch.runtime.registry_http import RegistryHttp, RegistryUnavailable
 
-TIMEOUT_S = 2.0
-_GUID_MAGIC = b"\x01"
-_GUID_BYTES = 17
-# The registry's own codes for a subject, version or schema that it lacks. Any other 404 is a wrong URL.
-_NOT_FOUND = (40401, 40402, 40403)
-_BAD_SCHEMA = (409, 422)
+if TYPE_CHECKING:
+    from tailwatch.model.protobuf_schema import ProtobufSchema
+
+__all__ = ["Registry", "RegistryUnavailable", "id_size"]
+
+_ID_SIZES = {FRAME_MAGIC: FRAME_BYTES, b"\x01": 17}  # a number, or a GUID
+_END_OF_IDS = 1 << 31
 _REMEMBERED_REFUSALS = 1 << 18
 _REFUSAL_LIFE_S = 10.0
 _MAX_REFERENCES = 100
+# Asked for so, a Protobuf schema comes compiled. Other types, and registries that cannot, give their text.
+_COMPILED = {"format": "serialized"}
 
 
-class RegistryUnavailable(TailwatchError):
-    """The registry is down or refused the login. That says nothing about the record: try it again."""
+def id_size(frame: bytes) -> int:
+    """The bytes that name the schema. For Protobuf, the indexes that name the message follow them."""
+    return _ID_SIZES.get(frame[:1], 0)
 
 
 class Registry:
     """Calls block for a few seconds at most, and answers are kept."""
 
     def __init__(self, settings: RegistrySettings) -> None:
-        # Importing the client is slow, and most commands never need it.
-        from confluent_kafka import schema_registry
-
-        self._api = schema_registry
-        self._url = settings.url
-        try:
-            self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
-        except (OSError, ValueError) as error:
-            raise TailwatchError(f"cannot read the registry's certificate files: {error}") from None
-        self._writers: dict[bytes, WriterSchema | None] = {}
+        self._http = RegistryHttp(settings)
+        context = (settings.context or "").strip(":.")
+        self._context = f":.{context}:" if context else ""
+        self._writers: dict[bytes, WriterSchema | ProtobufSchema | None] = {}
         self._refusals: LRUCache[bytes, str] = LRUCache(_REMEMBERED_REFUSALS)
         self._refusals_since_s = time.monotonic()
 
     def register(self, topic: str, schema: Schema) -> bytes:
         """The five bytes that frame `schema` on `topic`. If it is there already, nothing is written."""
-        subject, wanted = f"{topic}-value", self._api.Schema(schema.text, "AVRO")
+        subject = f"{topic}-value"
         try:
             try:
-                with self._asking(_BAD_SCHEMA):
-                    schema_id: Any = self._client.lookup_schema(subject, wanted).schema_id
+                found = self._http.post_schema(self._subject_path(subject), schema.text)
             except Invalid:
-                with self._asking(_BAD_SCHEMA):
-                    schema_id = self._client.register_schema(subject, wanted)
+                found = self._http.post_schema(f"{self._subject_path(subject)}/versions", schema.text)
         except Invalid as refusal:
             raise TailwatchError(
                 f"the registry refused {schema.name}.avsc for {subject}: {refusal}; use another prefix"
             ) from None
-        return FRAME_MAGIC + int(schema_id).to_bytes(FRAME_BYTES - 1)
+        return FRAME_MAGIC + int(self._member(found, "id", int)).to_bytes(FRAME_BYTES - 1)
 
     def read(self, value: bytes, schema: Schema) -> dict[str, Any]:
         """A framed record in the shape of `schema`. Raises ValueError or RegistryUnavailable."""
         writer = self.writer(value[:FRAME_BYTES])
-        if writer is None:
-            raise Invalid("unknown_schema", "the record's schema is a JSON Schema, not Avro")
+        if not isinstance(writer, WriterSchema):
+            raise Invalid("unknown_schema", "the record's schema is not Avro")
         return writer.read_as(schema, value, FRAME_BYTES)
 
-    def writer(self, frame: bytes) -> WriterSchema | None:
+    def writer(self, frame: bytes) -> "WriterSchema | ProtobufSchema | None":
         """The schema that a frame or a `__value_schema_id` header names; None for a JSON Schema.
 
         Raises Invalid if there is none that can be used, or RegistryUnavailable.
         """
+        if not 0 < id_size(frame) <= len(frame):
+            raise Invalid("unreadable", f"{frame[:20].hex()!r} is not a schema's id")
+        frame = frame[: id_size(frame)]
         if frame in self._writers:
             return self._writers[frame]
-        if (frame[:1], len(frame)) not in ((FRAME_MAGIC, FRAME_BYTES), (_GUID_MAGIC, _GUID_BYTES)):
-            raise Invalid("unreadable", f"{frame[:20].hex()!r} is not a schema's id")
         if frame not in self._refusals:
-            name = int.from_bytes(frame[1:]) if len(frame) == FRAME_BYTES else str(UUID(bytes=frame[1:]))
+            name = int.from_bytes(frame[1:]) if len(frame) == FRAME_BYTES else UUID(bytes=frame[1:])
             try:
                 writer = self._writers[frame] = self._fetch(name)
                 return writer
@@ -90,6 +88,7 @@ class Registry:
 
     def knows(self, frame: bytes) -> bool:
         """Whether `writer` would answer without a request."""
+        frame = frame[: id_size(frame)]
         return frame in self._writers or frame in self._refusals
 
     def forget_old_refusals(self) -> None:
@@ -98,58 +97,64 @@ class Registry:
             self._refusals.clear()
             self._refusals_since_s = time.monotonic()
 
-    def _fetch(self, name: int | str) -> WriterSchema | None:
-        with self._asking():
-            client: Any = self._client
-            found: Any = client.get_schema(name) if isinstance(name, int) else client.get_schema_by_guid(name)
-            if not found.schema_str:
-                client.clear_caches()
-                raise ValueError("its answer holds no schema")
-            if found.schema_type == "JSON":
-                return None
-            if found.schema_type not in (None, "AVRO"):
-                raise Invalid(
-                    "unknown_schema", f"its type is {found.schema_type}; only Avro and JSON are read"
-                )
-            referenced = tuple(self._referenced(found, set()))
-        return WriterSchema(found.schema_str, referenced)
+    def _fetch(self, name: int | UUID) -> "WriterSchema | ProtobufSchema | None":
+        if isinstance(name, int) and name >= _END_OF_IDS:
+            raise Invalid("unknown_schema", "no id is so high")
+        path = f"schemas/{'ids' if isinstance(name, int) else 'guids'}/{name}"
+        query = {"subject": self._context} if self._context else {}
+        found = self._http.get(f"{path}?{urlencode(query)}".rstrip("?"))
+        text, kind = self._member(found, "schema", str), found.get("schemaType") or "AVRO"
+        if kind == "JSON":
+            return None
+        if kind == "AVRO":
+            return WriterSchema(text, tuple(inner for _, inner in self._referenced(found, {}, set())))
+        if kind != "PROTOBUF":
+            raise Invalid("unknown_schema", f"its type is {kind}; only Avro, Protobuf and JSON are read")
+        found = self._http.get(f"{path}?{urlencode(query | _COMPILED)}")
+        texts = dict(self._referenced(found, _COMPILED, set()))
+        return self._protobuf(texts | {f"schema-{name}.proto": self._member(found, "schema", str)})
 
-    def _referenced(self, schema: Any, seen: set[tuple[str, int]]) -> Iterator[str]:
-        for reference in schema.references or ():
-            if (version := (reference.subject, reference.version)) in seen:
+    def _referenced(
+        self, found: dict[str, Any], query: dict[str, str], seen: set[str]
+    ) -> Iterator[tuple[str, str]]:
+        """The name and text of each schema that this one builds on, innermost first."""
+        for reference in found.get("references") or ():
+            subject = self._subject_path(self._member(reference, "subject", str))
+            path = f"{subject}/versions/{self._member(reference, 'version', int)}"
+            if path in seen:
                 continue
-            seen.add(version)
+            seen.add(path)
             if len(seen) > _MAX_REFERENCES:
                 raise Invalid("unknown_schema", f"it has more than {_MAX_REFERENCES} references")
-            inner: Any = self._client.get_version(*version, deleted=True).schema
-            yield from self._referenced(inner, seen)
-            yield inner.schema_str
+            inner = self._http.get(f"{path}?{urlencode(query | {'deleted': 'true'})}")
+            text = self._member(inner, "schema", str)
+            yield from self._referenced(inner, query, seen)
+            yield self._member(reference, "name", str), text
 
-    @contextmanager
-    def _asking(self, refusals: tuple[int, ...] = ()) -> Iterator[None]:
-        """Raise Invalid where the registry itself says no, and RegistryUnavailable on any other failure."""
+    def _protobuf(self, texts: dict[str, str]) -> "ProtobufSchema":
+        from google.protobuf.descriptor_pb2 import FileDescriptorProto
+        from google.protobuf.message import DecodeError
+
+        from tailwatch.model.protobuf_schema import ProtobufSchema
+        from tailwatch.runtime.protoc import compile_texts
+
         try:
-            yield
-        except Invalid:
-            raise
-        except self._api.SchemaRegistryError as error:
-            status = error.http_status_code
-            if error.error_code in _NOT_FOUND or status in refusals:
-                raise Invalid("unknown_schema", " ".join(str(error.error_message).split())[:200]) from None
-            advice = (
-                "registry.username, the password and their rights" if status in (401, 403) else "registry.url"
-            )
-            raise RegistryUnavailable(
-                f"the schema registry at {self._url} answered HTTP {status}; check {advice}"
-            ) from None
-        except Exception as error:  # the client passes on whatever its HTTP and JSON libraries raise
-            cause = str(error) or type(error).__name__
-            raise RegistryUnavailable(f"cannot use the schema registry at {self._url}: {cause}") from None
+            files = [
+                FileDescriptorProto.FromString(b64decode(text, validate=True)) for text in texts.values()
+            ]
+            for file, name in zip(files, texts, strict=True):
+                file.name = name  # the registry calls every file "default"
+        except (ValueError, DecodeError):
+            try:
+                files = compile_texts(texts)
+            except (TailwatchError, OSError) as error:  # the records are sound, so they wait
+                raise self._http.unavailable(str(error)) from None
+        return ProtobufSchema(files)
 
+    def _subject_path(self, subject: str) -> str:
+        return "subjects/" + quote(subject if subject.startswith(":.") else self._context + subject, safe="")
 
-def _client_config(settings: RegistrySettings) -> dict[str, Any]:
-    config: dict[str, Any] = {"url": settings.url, "timeout": TIMEOUT_S, "max.retries": 0}
-    if password := read_secret(settings.password, settings.password_file, "registry.password_file"):
-        config["basic.auth.user.info"] = f"{settings.username}:{password}"
-    files = {"ca": settings.ca_file, "certificate": settings.cert_file, "key": settings.key_file}
-    return config | {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
+    def _member(self, answer: Any, name: str, kind: type) -> Any:
+        if not (isinstance(answer, dict) and isinstance(answer.get(name), kind)):
+            raise self._http.unavailable(f"its answer holds no {name}")
+        return answer[name]

@@ -22,7 +22,7 @@ class Decoder:
     def __init__(self, settings: Settings, compiled: bool = True) -> None:
         """Raises TailwatchError if a file that the settings name cannot be used."""
         self._settings = settings
-        self._plain = PlainDecoder(settings)
+        self.plain = PlainDecoder(settings)
         self._table = SeriesTable(settings.group_by)
         self._is_retry = False
         self.record_count = 0
@@ -33,7 +33,7 @@ class Decoder:
         if compiled and settings.input.format != "otlp" and not isinstance(settings, RollupSettings):
             from tailwatch.inputs.decoding.fast import FastDecoder  # loads Numba
 
-            self._fast = FastDecoder(settings, self._plain)
+            self._fast = FastDecoder(settings, self.plain)
 
     def decode(self, records: Records, now_ms: int) -> Decoded:
         """Every record is counted, excluded or rejected.
@@ -41,7 +41,7 @@ class Decoder:
         Raises only RegistryUnavailable. Nothing is consumed then: wait, and pass the same records again.
         """
         latest_ms = min(now_ms + self._settings.max_future.ms, END_OF_TIME_MS - 1)
-        self._plain.begin_batch(self._is_retry)
+        self.plain.begin_batch(self._is_retry)
         self._is_retry = True
         if self._table.is_full:
             self._table = SeriesTable(self._settings.group_by)
@@ -81,13 +81,13 @@ class Decoder:
         excluded = 0
         for row in rows:
             try:
-                content = self._plain.read(records, row, latest_ms)
+                content = self.plain.read(records, row, latest_ms)
             except Invalid as fault:
                 rejects.append(Reject(row, fault.reason, fault.detail))
                 continue
             excluded += content.excluded
             if content.fault:
-                rejects.append(Reject(row, content.fault.reason, content.fault.detail))
+                rejects.append(content.reject(row))
             if content.upload:
                 uploads[row] = content.upload
             for place, event in enumerate(content.events):
@@ -99,7 +99,7 @@ class Decoder:
 
         @lru_cache(maxsize=16)  # one record may hold thousands of spans
         def events_of(row: int) -> list[Event]:
-            return self._plain.read(records, row, latest_ms, whole=True).events
+            return self.plain.read(records, row, latest_ms, whole=True).events
 
         events = Events(
             np.asarray(times_ms),
@@ -110,5 +110,5 @@ class Decoder:
         )
         parts = [Decoded([events], [], rejects, excluded)]
         if uploads:
-            parts.append(gather_uploads(uploads, self._settings, self._plain.mapping.filters, latest_ms))
+            parts.append(gather_uploads(uploads, self._settings, self.plain.mapping, latest_ms))
         return parts

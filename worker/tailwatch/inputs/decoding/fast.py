@@ -58,7 +58,7 @@ class FastDecoder:
         indexes = self._meanings.take(walked.key, mode="clip")
 
         def event(row: int) -> Event:
-            return self._plain.read(records, row, latest_ms).events[0]
+            return self._plain.read(records, row, latest_ms, whole=True).events[0]
 
         if indexes.min(initial=0) >= 0:
             return Decoded([Events(walked.timestamp_ms, walked.latency_ms, indexes, table.series, event)]), ()

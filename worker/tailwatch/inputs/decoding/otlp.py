@@ -1,142 +1,193 @@
-"""OpenTelemetry spans, as the Collector's Kafka exporter writes them: otlp_proto or otlp_json."""
+"""OpenTelemetry spans, as the Collector's exporters write them: Protobuf or JSON."""
 
-from base64 import b64encode
-from collections.abc import Iterable
-from typing import Any
+import codecs
+import re
+from base64 import b64decode
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
 
-import orjson
-from google.protobuf import json_format
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, TracesData
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-from tailwatch.config.settings import Settings
-from tailwatch.inputs.mapping import FieldMapping
+from tailwatch.inputs.json_text import read_json
+from tailwatch.inputs.mapping import FieldMapping, as_text
+from tailwatch.inputs.paths import Fields, Part, pair_value, roots_of
 from tailwatch.inputs.quantities import NS_PER_MS
-from tailwatch.model.columns import Event
-from tailwatch.model.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_VALUE_LENGTH, Invalid, shown
+from tailwatch.model.protobuf_schema import ProtobufSchema
+from tailwatch.model.validity import MAX_LABELS, Invalid, shown
 
 _SCALARS = ("string_value", "int_value", "bool_value", "double_value")
-_KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in Span.SpanKind.items()}
+_KINDS = {
+    int(number): name.removeprefix("SPAN_KIND_").lower() for name, number in trace_pb2.Span.SpanKind.items()
+}
 _STATUSES = {0: "unset", 1: "ok", 2: "error"}
-_TRACE_ID_BYTES = 16
-# More than fit in a record of real spans, but empty ones are far smaller.
-MAX_SPANS = 50_000
-_MAX_JSON_OBJECTS = 200_000
+# What JSON has called these lists. Where a record has both, the older is a copy of the newer.
+_RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
+_SCOPE_LISTS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
+_OLD_SCOPE_FIELD = 1000
+_BASE64_TRACE_ID = re.compile(r"[A-Za-z0-9+/]{22}==")
+# A resource's attribute is read again for each of its spans.
+_LONGEST_SHARED_VALUE = 1 << 14
+
+
+class _Span(NamedTuple):
+    name: str
+    kind: str
+    status: str
+    start_ns: int
+    end_ns: int
+    trace_id: str
+    attributes: dict[str, str]
+
+
+_Resource = tuple[dict[str, str], Iterable[_Span | Invalid | None]]
 
 
 class SpanReader:
-    """To the mapping, a span's fields are its attributes, its resource's, and its name, kind and status."""
+    """A span's fields are its resource's attributes, its name, kind and status, and its own attributes."""
 
-    def __init__(self, settings: Settings) -> None:
-        given = settings.input
-        if given.service_field == "service":
-            given = given.model_copy(update={"service_field": "service.name"})
-        self._mapping = FieldMapping(given, settings.group_by)
-        self._kinds = {number for number, name in _KINDS.items() if name in given.span_kinds}
-        self._needed = {*self._mapping.paths, *self._mapping.wanted_labels}
+    def __init__(self, mapping: FieldMapping, kinds: Collection[str]) -> None:
+        self._kinds = kinds
+        self._needed = set().union(*map(roots_of, mapping.paths))
 
-    def read(self, value: bytes, latest_ms: int, whole: bool) -> tuple[list[Event], int, Invalid | None]:
-        """The good spans' events, how many spans were left out, and what is wrong with the rest.
+    def parts(self, value: bytes, whole: bool) -> Iterator[Part | None]:
+        """None for a span whose kind does not count. Only with `whole` are unnamed attributes read."""
+        text = value.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r")
+        is_json = text.startswith(b"{") or (text.lstrip().startswith(b"{") and b"\x12" not in text)
+        for resource, spans in self._from_json(text) if is_json else self._from_protobuf(value, whole):
+            names = [*islice(resource, MAX_LABELS if whole else 0), *self._needed]
+            shared = {name: resource[name][:_LONGEST_SHARED_VALUE] for name in names if name in resource}
+            for span in spans:
+                yield _fields(span, shared) if isinstance(span, _Span) else span
 
-        Only with `whole` do the events carry the attributes that no setting names.
-        """
-        events: list[Event] = []
-        excluded = bad = 0
-        first: Invalid | None = None
-        for group in _resource_spans(value):
-            shared = _attributes(group.resource.attributes)
-            # One character too many is enough to be refused, and keeps the work for each span small.
-            needed = {name: shared[name][: MAX_VALUE_LENGTH + 1] for name in self._needed if name in shared}
-            evidence = _fitting(shared) if whole else {}
-            for span in (span for scope in group.scope_spans for span in scope.spans):
-                try:
-                    event = self._event(span, needed, latest_ms) if span.kind in self._kinds else None
-                except Invalid as fault:
-                    first = first or Invalid(fault.reason, f"{shown(span.name)}: {fault.detail}")
-                    bad += 1
-                    continue
-                if event:
-                    events.append(_with_evidence(event, span, evidence) if whole else event)
-                else:
-                    excluded += 1
-        if first:
-            summary = f"bad spans: {bad}; counted from this record: {len(events)}; the first bad one is"
-            first = Invalid(first.reason, f"{summary} {first.detail}")
-        return events, excluded, first
+    def _from_protobuf(self, value: bytes, whole: bool) -> Iterator[_Resource]:
+        def read(span: Any) -> _Span | None:
+            if (kind := _KINDS.get(span.kind)) not in self._kinds:
+                return None
+            attributes = _protobuf_attributes(span.attributes, None if whole else self._needed)
+            status, times_ns = span.status.code, (span.start_time_unix_nano, span.end_time_unix_nano)
+            name, trace_id = as_text(span.name), span.trace_id.hex()
+            return _Span(name, kind or "", _STATUSES.get(status, "unset"), *times_ns, trace_id, attributes)
 
-    def _event(self, span: Span, resource: dict[str, str], latest_ms: int) -> Event | None:
-        start_ns, end_ns = span.start_time_unix_nano, span.end_time_unix_nano
-        record = {
-            **resource,
-            **_described(span),
-            **_attributes(pair for pair in span.attributes if pair.key in self._needed),
-            "timestamp": end_ns // NS_PER_MS,
-            "latency_ms": (end_ns - start_ns) / NS_PER_MS,
-            "trace_id": _hex_id(span.trace_id),
-        }
-        event = self._mapping.event(record, latest_ms)
-        if event and not start_ns:
-            raise Invalid("bad_time", "the span has no start time")
-        return event
+        data = _schema().parse(trace_pb2.TracesData.DESCRIPTOR, value)
+        if value and not data.resource_spans:
+            raise _not_otlp("it has no resource spans")
+        for group in data.resource_spans:
+            spans = (span for scope in group.scope_spans or group.old_scope_spans for span in scope.spans)
+            yield _protobuf_attributes(group.resource.attributes, None), map(read, spans)
 
+    def _from_json(self, text: bytes) -> Iterator[_Resource]:
+        for group in _json_list(read_json(text), _RESOURCE_LISTS):
+            scopes = _json_list(group, _SCOPE_LISTS, ("resource", "schemaUrl", "schema_url"))
+            beside_spans = (
+                "scope",
+                "instrumentationLibrary",
+                "instrumentation_library",
+                "schemaUrl",
+                "schema_url",
+            )
+            spans = (span for scope in scopes for span in _json_list(scope, ("spans",), beside_spans))
+            yield _json_attributes(group.get("resource")), map(self._json_span, spans)
 
-def _resource_spans(value: bytes) -> Iterable[ResourceSpans]:
-    try:
-        data = _parse_json(value) if value.startswith(b"{") else TracesData.FromString(value)
-        if not data.resource_spans and data.ByteSize():
-            raise ValueError("it has no resource spans")
-    except Exception as error:  # the JSON parser raises all sorts on values of the wrong type
-        raise Invalid("unreadable", f"the record is not OTLP trace data: {str(error)[:200]!r}") from None
-    groups = data.resource_spans
-    if (
-        len(groups) > MAX_SPANS
-        or sum(len(group.scope_spans) for group in groups) > MAX_SPANS
-        or sum(len(scope.spans) for group in groups for scope in group.scope_spans) > MAX_SPANS
-    ):
-        raise Invalid("over_limit", f"the record has more than {MAX_SPANS} spans")
-    return groups
-
-
-def _parse_json(value: bytes) -> TracesData:
-    if value.count(b"{") > _MAX_JSON_OBJECTS:
-        raise ValueError(f"it has over {_MAX_JSON_OBJECTS} objects")
-    document = orjson.loads(value)
-    if document and "resourceSpans" not in document and "resource_spans" not in document:
-        raise ValueError("it has no resourceSpans")
-    return json_format.ParseDict(document, TracesData(), ignore_unknown_fields=True)
+    def _json_span(self, span: Any) -> _Span | Invalid | None:
+        if not isinstance(span, dict):
+            return _not_otlp(f"a span is {shown(span)}")
+        kind = _enum_name(span.get("kind"), _KINDS, "span_kind_")
+        if kind is None:
+            return _not_otlp(f"a span's kind is {shown(span['kind'])}")
+        if kind not in self._kinds:
+            return None
+        try:
+            start_ns, end_ns = (
+                _nanoseconds(span.get(f"{side}TimeUnixNano") or span.get(f"{side}_time_unix_nano") or 0)
+                for side in ("start", "end")
+            )
+        except (ValueError, TypeError, OverflowError):
+            return Invalid("bad_time", "the span's times are not nanoseconds since 1970")
+        code = status.get("code") if isinstance(status := span.get("status"), dict) else None
+        trace_id = as_text(span.get("traceId") or span.get("trace_id"))
+        return _Span(
+            as_text(span.get("name")),
+            kind,
+            _enum_name(code, _STATUSES, "status_code_") or "unset",
+            start_ns,
+            end_ns,
+            b64decode(trace_id).hex() if _BASE64_TRACE_ID.fullmatch(trace_id) else trace_id.lower(),
+            _json_attributes(span),
+        )
 
 
-def _described(span: Span) -> dict[str, str]:
-    status = _STATUSES.get(span.status.code, "unset")
-    return {"span.name": span.name, "span.kind": _KINDS[span.kind], "span.status": status}
+def _fields(span: _Span, resource: dict[str, str]) -> Fields:
+    return {
+        **resource,
+        **{"span.name": span.name, "span.kind": span.kind, "span.status": span.status},
+        **span.attributes,
+        "timestamp": span.end_ns // NS_PER_MS if span.start_ns else None,
+        "latency_ms": (span.end_ns - span.start_ns) / NS_PER_MS,
+        "trace_id": span.trace_id,
+    }
 
 
-def _attributes(pairs: Iterable[Any]) -> dict[str, str]:
+@cache
+def _schema() -> ProtobufSchema:
+    modules = (common_pb2, resource_pb2, trace_pb2)
+    files = [FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb) for module in modules]
+    # For a few releases, OTLP kept the list's older form under a number that it has since reserved.
+    group = next(message for message in files[-1].message_type if message.name == "ResourceSpans")
+    group.ClearField("reserved_range")
+    group.field.append(next(field for field in group.field if field.name == "scope_spans"))
+    old = group.field[-1]
+    old.name, old.json_name, old.number = "old_scope_spans", "oldScopeSpans", _OLD_SCOPE_FIELD
+    return ProtobufSchema(files)
+
+
+def _protobuf_attributes(pairs: Iterable[Any], names: Collection[str] | None) -> dict[str, str]:
     found = {}
     for pair in pairs:
-        value = pair.value
-        if (kind := value.WhichOneof("value")) == "string_value":
-            found[pair.key] = value.string_value
-        elif kind in _SCALARS:
-            found[pair.key] = str(getattr(value, kind)).lower()
+        name = pair.key.decode(errors="surrogateescape")
+        if (names is None or name in names) and (kind := pair.value.WhichOneof("value")) in _SCALARS:
+            found[name] = as_text(getattr(pair.value, kind))
     return found
 
 
-def _with_evidence(event: Event, span: Span, resource: dict[str, str]) -> Event:
-    labels = resource | _fitting(_described(span) | _attributes(span.attributes))
-    labels.pop("service.name", None)
-    return event._replace(labels=labels | event.labels)
+def _json_attributes(holder: Any) -> dict[str, str]:
+    pairs = holder.get("attributes") if isinstance(holder, dict) else None
+    found = {}
+    for pair in pairs if isinstance(pairs, list) else ():
+        if isinstance(pair, dict) and not isinstance(value := pair_value(pair), dict | list | None):
+            found[as_text(pair.get("key"))] = as_text(value)
+    return found
 
 
-def _fitting(attributes: dict[str, str]) -> dict[str, str]:
-    """A long `db.statement`, or a hundred attributes, is no reason to lose a span."""
-    short = [
-        (name, text)
-        for name, text in attributes.items()
-        if len(name) <= MAX_NAME_LENGTH and len(text) <= MAX_VALUE_LENGTH
-    ]
-    return dict(short[:MAX_LABELS])
+def _json_list(holder: Any, names: tuple[str, ...], others: tuple[str, ...] = ()) -> list[Any]:
+    """An empty list may be left out. But beside a member that is unknown, it may have another name."""
+    if not isinstance(holder, dict):
+        raise _not_otlp(f"{shown(holder)} is not an object")
+    items: Any = next((holder[name] for name in names if holder.get(name)), [])
+    if not isinstance(items, list) or (
+        not items and holder.keys().isdisjoint(names) and holder.keys() - others
+    ):
+        raise _not_otlp(f"there is no list {names[0]} among {shown(list(holder))}")
+    return items
 
 
-def _hex_id(trace_id: bytes) -> str:
-    # OTLP's JSON spells ids in hex, which protobuf's parser took for base64: undo that.
-    return trace_id.hex() if len(trace_id) == _TRACE_ID_BYTES else b64encode(trace_id).decode().lower()
+def _enum_name(value: Any, names: dict[int, str], prefix: str) -> str | None:
+    """JSON gives a number, or else the name. A number from a newer OTLP has the empty name."""
+    text = as_text(value or 0).lower().removeprefix(prefix)
+    if text.isdecimal() and len(text) < 10:
+        return names.get(int(text), "")
+    return text if text in names.values() else None
+
+
+def _nanoseconds(value: Any) -> int:
+    if not 0 <= (number := int(value)) < 1 << 64:
+        raise ValueError
+    return number
+
+
+def _not_otlp(why: str) -> Invalid:
+    return Invalid("unreadable", f"the record is not OTLP trace data: {why}")

@@ -2,25 +2,33 @@
 
 import codecs
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
-
-import orjson
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 from tailwatch.config.settings import RollupSettings, Settings
+from tailwatch.inputs.decoding.lines import LineReader
+from tailwatch.inputs.decoding.schema_file import load_schema_file
 from tailwatch.inputs.decoding.uploads import Upload
-from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP, FieldMapping
+from tailwatch.inputs.json_text import read_json
+from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP, FieldMapping, add_evidence
+from tailwatch.inputs.paths import Fields, Part, parts_of
 from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, SINGLE_OBJECT_MAGIC, load_schema
-from tailwatch.model.columns import Event, Records
-from tailwatch.model.errors import TailwatchError
+from tailwatch.model.columns import Event, Records, Reject
 from tailwatch.model.record_forms import decode_record
-from tailwatch.model.validity import MAX_RECORD_BYTES, Invalid, shown
+from tailwatch.model.validity import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES, MAX_RECORD_EVENTS, Invalid, shown
 from tailwatch.model.writer_schema import WriterSchema, read_datum
-from tailwatch.runtime.registry import Registry, RegistryUnavailable
+from tailwatch.runtime.registry import Registry, RegistryUnavailable, id_size
+
+if TYPE_CHECKING:
+    from tailwatch.model.protobuf_schema import ProtobufSchema
 
 HEADER_BYTES = 10
 LOOKUP_BUDGET_S = 2.0
+
+# One of our own records; or else the user's events, with None for a span whose kind does not count.
+Opened = Event | Upload | Sequence[Part | None]
 
 
 @dataclass
@@ -31,24 +39,32 @@ class Content:
     upload: Upload | None = None
     excluded: int = 0
     fault: Invalid | None = None
+    parts: tuple[int, ...] = ()
+    part_count: int = 0
+
+    def reject(self, row: int) -> Reject:
+        assert self.fault
+        return Reject(row, self.fault.reason, self.fault.detail, self.parts, self.part_count)
 
 
 class PlainDecoder:
     def __init__(self, settings: Settings) -> None:
-        self.mapping = FieldMapping(settings.input, settings.group_by)
+        given = settings.input
+        self.mapping = FieldMapping(given, settings.group_by)
         self.event_frames: list[bytes] = []
         """The registry's five-byte frames that were found to name the event schema."""
+        self.own_schema = load_schema_file(given.schema_file, given.message) if given.schema_file else None
+        self.lines = LineReader(given.line_pattern) if given.line_pattern else None
         self._event, self._upload = load_schema("event"), load_schema("upload")
-        self._own = _load_schema_file(settings.input.schema_file) if settings.input.schema_file else None
         self._registry = Registry(settings.registry) if settings.registry.url else None
         self._reads_digests = isinstance(settings, RollupSettings)
-        self._is_mapped = settings.input.is_mapped
+        self._is_mapped, self._events_field = given.is_mapped, given.events_field
         self._lookup_s = 0.0
         self._spans = None
-        if settings.input.format == "otlp":
+        if given.format == "otlp":
             from tailwatch.inputs.decoding.otlp import SpanReader  # loads protobuf
 
-            self._spans = SpanReader(settings)
+            self._spans = SpanReader(self.mapping, given.span_kinds)
 
     def begin_batch(self, is_retry: bool) -> None:
         self._lookup_s = 0.0
@@ -56,73 +72,77 @@ class PlainDecoder:
             self._registry.forget_old_refusals()
 
     def read(self, records: Records, row: int, latest_ms: int, whole: bool = False) -> Content:
-        """Raises Invalid, or RegistryUnavailable. With `whole`, spans get all their attributes as labels."""
-        if (length := records.value_length[row]) > MAX_RECORD_BYTES:
-            raise Invalid("over_limit", f"the record has {length} bytes; the limit is {MAX_RECORD_BYTES}")
-        value = records.value(row)
-        if value is None:
+        """Raises Invalid, or RegistryUnavailable. Only with `whole` do the events carry their evidence."""
+        opened = self.open(records, row, whole)
+        if isinstance(opened, Upload):
+            return Content(upload=opened)
+        if isinstance(opened, Event):
+            if (event := self.mapping.own_event(opened, latest_ms)) is None:
+                return Content(excluded=1)
+            return Content([add_evidence(event, opened.trace_id, opened.labels) if whole else event])
+
+        positions, count = records.only_parts.get(row, (range(len(opened)), len(opened)))
+        if count != len(opened):
+            detail = f"it was counted in part as {count} events, but now reads as {len(opened)}"
+            return Content(fault=Invalid("unreadable", detail), parts=tuple(positions), part_count=count)
+        content, bad = Content(), []
+        written_ms, all_are_labels = records.timestamp_ms.item(row), records.from_file or bool(self._spans)
+        for position in positions:
+            fields = opened[position]
+            try:
+                if isinstance(fields, Invalid):
+                    raise fields
+                event = None if fields is None else self.mapping.event(fields, latest_ms, written_ms)
+            except Invalid as fault:
+                if count == 1:
+                    raise
+                content.fault = content.fault or fault.with_traceback(None)
+                bad.append(position)
+                continue
+            if event is None or fields is None:
+                content.excluded += 1
+            else:
+                content.events.append(
+                    self.mapping.with_evidence(event, fields, all_are_labels) if whole else event
+                )
+        if content.fault:
+            summary = f"bad events: {len(bad)} of {count}; the first is number {bad[0] + 1}"
+            content.fault = Invalid(content.fault.reason, f"{summary}: {content.fault.detail}")
+            content.parts, content.part_count = tuple(bad) if len(bad) < count else (), count
+        return content
+
+    def fields(self, records: Records, row: int) -> list[Fields]:
+        """Of each event in a record, before any mapping. Raises Invalid, or RegistryUnavailable."""
+        opened = self.open(records, row, whole=True)
+        if isinstance(opened, Event):
+            return [opened._asdict()]
+        if isinstance(opened, Upload):
+            return []
+        found = [part for part in opened if part is not None and not isinstance(part, Invalid)]
+        if not found and (fault := next((part for part in opened if isinstance(part, Invalid)), None)):
+            raise fault
+        return found
+
+    def open(self, records: Records, row: int, whole: bool) -> Opened:
+        """Raises Invalid, or RegistryUnavailable."""
+        most_bytes = MAX_DOCUMENT_BYTES if records.from_file else MAX_RECORD_BYTES
+        if (length := records.value_length[row]) > most_bytes:
+            raise Invalid("over_limit", f"the record has {length} bytes; the limit is {most_bytes}")
+        if (value := records.value(row)) is None:
             raise Invalid("tombstone", "the record has no value")
-        if self._reads_digests:
-            return Content(upload=_read_digest_record(self._registry, value))
-        if value.startswith(self._event.header):
-            return self._read_event(value, HEADER_BYTES, latest_ms)
-        if value.startswith(self._upload.header):
-            return Content(upload=Upload.of_host(read_datum(self._upload.parsed, value, HEADER_BYTES)))
-        if self._spans:
-            events, excluded, fault = self._spans.read(value, latest_ms, whole)
-            return Content(events, None, excluded, fault)
-
-        found = self._open(value, records.schema_ids.get(row), latest_ms)
-        if isinstance(found, Content):
+        found = self._open_value(value, records.schema_ids.get(row), whole)
+        if isinstance(found, Event | Upload):
             return found
-        if KAFKA_KEY in self.mapping.paths:
-            found[KAFKA_KEY] = records.key(row)
-        if KAFKA_TIMESTAMP in self.mapping.paths:
-            found[KAFKA_TIMESTAMP] = int(records.timestamp_ms[row])
-        return _one(self.mapping.event(found, latest_ms))
+        parts = list(islice(found, None if records.from_file else MAX_RECORD_EVENTS + 1))
+        if len(parts) > MAX_RECORD_EVENTS and not records.from_file:
+            raise Invalid("over_limit", f"the record has more than {MAX_RECORD_EVENTS} events")
+        if records.from_file or self.mapping.paths.isdisjoint((KAFKA_KEY, KAFKA_TIMESTAMP)):
+            return parts
+        added = {KAFKA_KEY: records.key(row), KAFKA_TIMESTAMP: records.timestamp_ms.item(row)}
+        return [part | added if isinstance(part, dict) else part for part in parts]
 
-    def names_event(self, schema_id: bytes) -> bool:
-        """Whether a record with this `__value_schema_id` header is a bare event."""
-        try:
-            writer = self._writer(schema_id)
-        except Invalid:
-            return False
-        return writer is not None and self._is_event(writer)
-
-    def _is_event(self, writer: WriterSchema) -> bool:
-        # Under a name of the user's, the same fields are still theirs to map.
-        return writer.is_event and (writer.header == self._event.header or not self._is_mapped)
-
-    def _open(self, value: bytes, schema_id: bytes | None, latest_ms: int) -> Content | dict[str, Any]:
-        """The content of one of our own records, or else the fields of the user's."""
-        if self._registry and (schema_id or value.startswith(FRAME_MAGIC)):
-            start = 0 if schema_id else FRAME_BYTES
-            return self._open_framed(schema_id or value[:start], value, start, latest_ms)
-        if self._own:
-            return self._own.read(value, HEADER_BYTES if value.startswith(self._own.header) else 0)
-        # A time since 1970 makes a varint whose first byte is high and even, which starts no other form.
-        if value and value[0] & 0x81 == 0x80:
-            return self._read_event(value, 0, latest_ms)
-        text = value.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n")
-        if text.startswith(b"{"):
-            return _read_json(text)
-        raise _unrecognised(value)
-
-    def _open_framed(
-        self, frame: bytes, value: bytes, start: int, latest_ms: int
-    ) -> Content | dict[str, Any]:
-        writer = self._writer(frame)
-        if writer is None:
-            return _read_json(value[start:])
-        if writer.is_upload:
-            return Content(upload=Upload.of_host(writer.read_as(self._upload, value, start)))
-        if self._is_event(writer):
-            if start and frame not in self.event_frames:
-                self.event_frames.append(frame)
-            return self._read_event(value, start, latest_ms)
-        return writer.read(value, start)
-
-    def _writer(self, frame: bytes) -> WriterSchema | None:
+    def writer(self, frame: bytes) -> "WriterSchema | ProtobufSchema | None":
+        """The schema that a frame or a `__value_schema_id` header names; None for a JSON Schema."""
         if self._registry is None:
             raise Invalid("unknown_schema", "there is no registry")
         if self._registry.knows(frame):
@@ -138,32 +158,67 @@ class PlainDecoder:
         finally:
             self._lookup_s += time.monotonic() - started_s
 
-    def _read_event(self, value: bytes, start: int, latest_ms: int) -> Content:
-        event = Event(**read_datum(self._event.parsed, value, start))
-        return _one(self.mapping.filters.admit(event, latest_ms))
-
-
-def _read_json(value: bytes) -> dict[str, Any]:
-    try:
-        record = orjson.loads(value)
-    except orjson.JSONDecodeError as error:
+    def names_event(self, schema_id: bytes) -> bool:
+        """Whether a record with this `__value_schema_id` header is a bare event."""
         try:
-            rest = value.decode()[error.pos :].removeprefix("-")
-        except UnicodeDecodeError:
-            raise Invalid("invalid_utf8", "the JSON record is not valid UTF-8") from None
-        # Python's and Java's writers emit these, though JSON has no such numbers.
-        if rest.startswith("NaN"):
-            raise Invalid("nan", f"the JSON record has NaN at character {error.pos}") from None
-        if rest.startswith("Infinity"):
-            raise Invalid("infinite", f"the JSON record has Infinity at character {error.pos}") from None
-        raise Invalid("unreadable", f"the record is not valid JSON: {error}") from None
-    if not isinstance(record, dict):
-        raise Invalid("unreadable", "the JSON record is not an object")
-    return record
+            return self.is_event(self.writer(schema_id))
+        except Invalid:
+            return False
 
+    def is_event(self, writer: object) -> bool:
+        if not (isinstance(writer, WriterSchema) and writer.is_event):
+            return False
+        # Under a name of the user's, the same fields are still theirs to map.
+        return writer.header == self._event.header or not self._is_mapped
 
-def _one(event: Event | None) -> Content:
-    return Content([event]) if event else Content(excluded=1)
+    def _open_value(
+        self, value: bytes, schema_id: bytes | None, whole: bool
+    ) -> Event | Upload | Iterable[Part | None]:
+        if self._reads_digests:
+            return _read_digest_record(self._registry, value)
+        if value.startswith(self._event.header):
+            return self._read_event(value, HEADER_BYTES)
+        if value.startswith(self._upload.header):
+            return Upload.of_host(read_datum(self._upload.parsed, value, HEADER_BYTES))
+        if self._spans:
+            return self._spans.parts(value, whole)
+        if self._registry and (schema_id or value.startswith(FRAME_MAGIC)):
+            return self._open_framed(value, schema_id)
+        if self.lines:
+            return self.lines.parts(value)
+        if schema := self.own_schema:
+            has_header = isinstance(schema, WriterSchema) and value.startswith(schema.header)
+            return self._parts(schema.read(value, HEADER_BYTES if has_header else 0))
+        # A time since 1970 makes a varint whose first byte is high and even, which starts no other form.
+        if value and value[0] & 0x81 == 0x80:
+            return self._read_event(value, 0)
+        text = value.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n")
+        if text.startswith(b"{") or (text.startswith(b"[") and text[1:].lstrip()[:1] in b"{[]"):
+            return self._parts(read_json(text))
+        raise _unrecognised(value)
+
+    def _open_framed(self, value: bytes, schema_id: bytes | None) -> Event | Upload | Iterable[Part]:
+        start = 0 if schema_id else FRAME_BYTES
+        frame = schema_id or value[:start]
+        writer = self.writer(frame)
+        if writer is None:
+            return self._parts(read_json(value[start:]))
+        if not isinstance(writer, WriterSchema):
+            # The indexes that name a Protobuf message follow the id, wherever that is.
+            return self._parts(writer.read(frame + value[start:], id_size(frame)))
+        if writer.is_upload:
+            return Upload.of_host(writer.read_as(self._upload, value, start))
+        if self.is_event(writer):
+            if start and frame not in self.event_frames:
+                self.event_frames.append(frame)
+            return self._read_event(value, start)
+        return self._parts(writer.read(value, start))
+
+    def _parts(self, document: Any) -> Iterable[Part]:
+        return parts_of(document, self._events_field, self.mapping.naming_roots)
+
+    def _read_event(self, value: bytes, start: int) -> Event:
+        return Event(**read_datum(self._event.parsed, value, start, lenient=True))
 
 
 def _read_digest_record(registry: Registry | None, value: bytes) -> Upload:
@@ -183,16 +238,10 @@ def _unrecognised(value: bytes) -> Invalid:
         )
     if value.startswith(FRAME_MAGIC):
         return Invalid("unknown_schema", "the record seems framed for a schema registry; set registry.url")
-    advice = "for OpenTelemetry spans, set input.format to otlp; for your own Avro, input.schema_file"
+    advice = (
+        "for text, set input.preset or input.line_pattern; for OpenTelemetry spans, input.format; "
+        "for your own Avro or Protobuf, input.schema_file"
+    )
     return Invalid(
         "unreadable", f"{shown(value[:20])} starts neither an Avro event nor a JSON object; {advice}"
     )
-
-
-def _load_schema_file(path: Path) -> WriterSchema:
-    try:
-        return WriterSchema(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise TailwatchError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise TailwatchError(f"{path}: {error}") from None

@@ -7,7 +7,7 @@ import numpy as np
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import Span
 from tailwatch.digest import Digests
-from tailwatch.inputs.mapping import Filters
+from tailwatch.inputs.mapping import FieldMapping
 from tailwatch.model.columns import Decoded, Reject, Uploads
 from tailwatch.model.series import OVERFLOW, Series
 from tailwatch.model.times import format_time
@@ -15,7 +15,6 @@ from tailwatch.model.validity import (
     END_OF_TIME_MS,
     MAX_NAME_LENGTH,
     Invalid,
-    check_series,
     check_text,
     check_time,
 )
@@ -53,7 +52,9 @@ class Upload(NamedTuple):
         return cls._make((identity, *fields, count))
 
 
-def gather_uploads(found: dict[int, Upload], settings: Settings, filters: Filters, latest_ms: int) -> Decoded:
+def gather_uploads(
+    found: dict[int, Upload], settings: Settings, mapping: FieldMapping, latest_ms: int
+) -> Decoded:
     """Check the uploads of a batch, given by row, and their digests all at once."""
     digests, faults = Digests.from_row_bytes([upload.digest for upload in found.values()])
     rows = list(found)
@@ -65,10 +66,9 @@ def gather_uploads(found: dict[int, Upload], settings: Settings, filters: Filter
         upload = found[row]
         try:
             _check_count(upload, count)
-            if filters.passes(upload.service, upload.labels):
-                check_series(upload.service, upload.labels)
+            if naming := mapping.name_own(upload.service, upload.labels):
                 _check_span(upload, settings.window, latest_ms)
-                kept[position] = upload
+                kept[position] = upload._replace(service=naming[0], labels=upload.labels | naming[1])
             else:
                 excluded += count
         except Invalid as fault:

@@ -3,13 +3,16 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from tailwatch.inputs.files.text import Text
+from tailwatch.inputs.files.text import InputFile
 from tailwatch.inputs.mapping import FieldMapping
+from tailwatch.inputs.paths import roots_of
 from tailwatch.model.errors import TailwatchError
+
+W3C_HEADER = "#Fields:"  # as IIS and CloudFront write it
 
 _SEPARATORS = ",\t;|"
 _SHOWN_COLUMNS = 12
@@ -18,42 +21,72 @@ _SHOWN_COLUMNS = 12
 class Header(NamedTuple):
     line: int
     separator: str
-    cells: list[str]  # as written
     names: list[str]  # as the settings spell them; empty for a column with no name
-    required_column: int = 0  # one that no valid row leaves empty
+    is_w3c: bool = False
 
 
-def find_header(text: Text, mapping: FieldMapping) -> Header:
-    """The first line that names every required column. Lines above it are titles."""
-    header = max(
-        _candidates(text, {*mapping.paths, *mapping.wanted_labels}),
-        key=lambda found: (sum(name in found.names for name in mapping.required), len(found.names) > 1),
-        default=Header(1, ",", [], []),
-    )
-    if missing := [name for name in mapping.required if name not in header.names]:
-        if any("\0" in line for line in text.head):
-            raise TailwatchError(f"{text.name} is not text: save it as CSV or JSON Lines, plain or gzipped")
-        found = ", ".join(cell[:40] for cell in header.cells[:_SHOWN_COLUMNS])
-        raise TailwatchError(
-            f"{text.name} has no column {' or '.join(map(repr, missing))} (line {header.line} has {found}); "
-            "name yours with --service-field, --time-field and --latency-field"
+class WantedColumns:
+    def __init__(self, mapping: FieldMapping) -> None:
+        self._required = mapping.required
+        self._known = {"labels", *mapping.wanted_labels, *mapping.paths}
+        self._known |= {part for path in mapping.paths for part in path.split("+")}
+
+    def names_of(self, cells: Sequence[str]) -> list[str]:
+        """The columns' names, if these cells are a header."""
+        names = [cell.strip().removeprefix("\ufeff") for cell in cells]
+        while names and not names[-1]:
+            names.pop()
+        respelled = {_letters(name): name for name in sorted(self._known.difference(names)) if _letters(name)}
+        return [name if name in self._known else respelled.get(_letters(name), name) for name in names]
+
+    def missing(self, names: Sequence[str]) -> list[str]:
+        def has(path: str) -> bool:
+            return path in names or all(not roots_of(part).isdisjoint(names) for part in path.split("+"))
+
+        return [path for path in self._required if not has(path)]
+
+    def find_header(self, file: InputFile, any_header: bool) -> Header:
+        """The first line that names every required column. Lines above it are titles.
+
+        With `any_header`, failing that, the first of the lines with the most columns.
+        """
+        header = self._best(file)
+        while self.missing(header.names) and file.extend_head():
+            header = self._best(file)
+        if any("\0" in line for line in file.head) and self.missing(header.names):
+            raise TailwatchError(f"{file.name} is not text: save it as CSV or JSON Lines, plain or gzipped")
+        if any_header and self.missing(header.names):
+            return max(self._candidates(file), key=lambda one: (one.is_w3c, len(one.names)), default=header)
+        self.check(file, header)
+        return header
+
+    def check(self, file: InputFile, header: Header) -> None:
+        if missing := self.missing(header.names):
+            found = ", ".join(name[:40] for name in header.names[:_SHOWN_COLUMNS])
+            raise TailwatchError(
+                f"{file.name} has no column {' or '.join(map(repr, missing))} "
+                f"(line {header.line} has {found}); "
+                "name yours with --service-field, --time-field and --latency-field, or try `tailwatch init`"
+            )
+        counts = Counter(header.names)
+        if repeated := sorted(name for name in self._known if counts[name] > 1):
+            raise TailwatchError(f"{file.name}, line {header.line}: two columns are named {repeated[0]!r}")
+
+    def _best(self, file: InputFile) -> Header:
+        return max(
+            self._candidates(file),
+            key=lambda found: (-len(self.missing(found.names)), found.is_w3c, len(found.names) > 1),
+            default=Header(1, ",", []),
         )
-    if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
-        raise TailwatchError(f"{text.name}, line {header.line}: two columns are named {repeated[0]!r}")
-    return header._replace(required_column=header.names.index(mapping.required[0]))
 
-
-def _candidates(text: Text, known: set[str]) -> Iterator[Header]:
-    for number, line in enumerate(text.head, 1):
-        for separator in _SEPARATORS:
-            with suppress(csv.Error):
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                names = [cell.strip() for cell in cells]
-                while names and not names[-1]:
-                    names.pop()
-                respelled = {_letters(name): name for name in known.difference(names) if _letters(name)}
-                names = [name if name in known else respelled.get(_letters(name), name) for name in names]
-                yield Header(number, separator, cells, names)
+    def _candidates(self, file: InputFile) -> Iterator[Header]:
+        for number, line in enumerate(file.head, 1):
+            if line.startswith(W3C_HEADER):
+                yield Header(number, " ", self.names_of(line.removeprefix(W3C_HEADER).split()), True)
+            for separator in _SEPARATORS:
+                with suppress(csv.Error):
+                    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                    yield Header(number, separator, self.names_of(cells))
 
 
 def _letters(name: str) -> str:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from tailwatch.model.validity import Invalid
-
 _SPACERS = " '\u00a0\u202f"
 # Three digits after a lone mark could be a decimal or a group of thousands, and so prove nothing.
 _PROOF = (
@@ -36,10 +34,12 @@ class NumberStyle:
         return [cell.translate(respell) if number.fullmatch(cell.strip()) else cell for cell in cells]
 
 
-def shortened_times(cells: Sequence[str]) -> dict[int, Invalid]:
+def shortened_times(cells: Sequence[str]) -> dict[int, str]:
     """The rows where a spreadsheet has cut an epoch time down to 1.76761E+12, which is hours out."""
+    if "E+" not in "".join(cells):
+        return {}
     return {
-        row: Invalid("bad_time", f"the time {cell} has lost digits; save the column as whole numbers")
+        row: f"the time {cell} has lost digits; save the column as whole numbers"
         for row, cell in enumerate(cells)
         if _SHORTENED.fullmatch(cell)
     }

@@ -1,72 +1,103 @@
-"""A file, gzipped or not, or standard input, as blocks of text."""
+"""A file, gzipped or not, or standard input; and its text, in blocks of whole lines."""
 
+import codecs
 import gzip
 import io
 import json
+import select
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tailwatch.model.errors import TailwatchError
-from tailwatch.model.validity import MAX_RECORD_BYTES
+from tailwatch.model.validity import MAX_DOCUMENT_BYTES
 
 STANDARD_INPUT = Path("-")
+BLOCK_BYTES = 1 << 20
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_LINES = 30
-_BLOCK_CHARACTERS = 1 << 20
+_PIPE_WAIT_S = 0.2
 
 
-class Text:
-    """Text that can be read once. Its first lines are also kept in `head`, to tell the format by."""
+class InputFile:
+    """It can be read once: as bytes from `data`, or as text. Its first lines tell its format."""
 
     def __init__(self, name: str, file: io.BufferedReader) -> None:
         self.name = name
         self._file = file
-        data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        # A stray byte becomes a lone surrogate, so that only its row is rejected.
-        self._decoded = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
-        self.head = [line for _ in range(_HEAD_LINES) if (line := self._rest_of_line())]
+        self._is_pipe = not file.seekable()
+        self.data: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+        self.opening: bytes = self.data.peek(4)
+        self.encoding = json.detect_encoding(self.opening)
+        self.head: list[str] = []
+        self._unread = ""  # the blocks that `head` came from
+        self._blocks = self._read_blocks()
 
     @property
     def bytes_read(self) -> int:
-        return self._file.tell() if self._file.seekable() else 0
+        return 0 if self._is_pipe else self._file.tell()
+
+    def extend_head(self) -> bool:
+        """Wait for more lines. False if there are no more, or enough."""
+        if len(self.head) >= _HEAD_LINES or not (block := next(self._blocks, "")):
+            return False
+        self._unread += block
+        self.head = self._unread.split("\n", _HEAD_LINES)[:-1]
+        return True
 
     def blocks(self, skipped_lines: int = 0) -> Iterator[tuple[int, str]]:
         """Runs of whole lines, each with the number of its first."""
-        line, unread = skipped_lines + 1, "".join(self.head[skipped_lines:])
-        while block := unread + self._decoded.read(_BLOCK_CHARACTERS) + self._rest_of_line():
-            block += self._rest_of_quote() if block.count('"') % 2 else ""
-            yield line, block if block.endswith("\n") else block + "\n"
-            line, unread = line + block.count("\n"), ""
+        line, block = skipped_lines + 1, self._unread.split("\n", skipped_lines)[-1]
+        self._unread, self.head = "", []
+        while block := block or next(self._blocks, ""):
+            yield line, block
+            line, block = line + block.count("\n"), ""
 
-    def _rest_of_quote(self) -> str:
-        """A quoted cell may hold line breaks, and must not be cut in two."""
-        rest = io.StringIO()
-        while rest.tell() < _BLOCK_CHARACTERS and (line := self._rest_of_line()):
-            rest.write(line)
-            if line.count('"') % 2:
+    def _read_blocks(self) -> Iterator[str]:
+        # A stray byte becomes a lone surrogate, so that it spoils only its own field.
+        characters = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
+        decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+        unfinished: list[str] = []
+        while data := self._read_available():
+            lines, newline, rest = decoder.decode(data).rpartition("\n")
+            if newline:
+                yield "".join([*unfinished, lines, newline])
+                unfinished = []
+            unfinished.append(rest)
+            if sum(map(len, unfinished)) > MAX_DOCUMENT_BYTES:
+                raise TailwatchError(
+                    f"{self.name} has a line of over {MAX_DOCUMENT_BYTES >> 20} MiB; write one event a line"
+                )
+        if last := "".join(unfinished) + decoder.decode(b"", final=True):
+            yield last.removesuffix("\n") + "\n"
+
+    def _read_available(self) -> bytes:
+        """A full block, or what a pipe gives within moments of its first byte."""
+        if not self._is_pipe:
+            return bytes(self.data.read(BLOCK_BYTES))
+        data = bytearray(self.data.read1(BLOCK_BYTES))
+        deadline_s = time.monotonic() + _PIPE_WAIT_S
+        while data and len(data) < BLOCK_BYTES and (left_s := deadline_s - time.monotonic()) > 0:
+            if not select.select([self._file], [], [], left_s)[0] or not (
+                more := self.data.read1(BLOCK_BYTES)
+            ):
                 break
-        return rest.getvalue()
-
-    def _rest_of_line(self) -> str:
-        line = self._decoded.readline(MAX_RECORD_BYTES + 1)
-        if len(line) > MAX_RECORD_BYTES:
-            raise TailwatchError(
-                f"{self.name} has a line of over {MAX_RECORD_BYTES:,} characters; write one event a line"
-            )
-        return line
+            data += more
+        return bytes(data)
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[Text]:
+def open_file(path: Path) -> Iterator[InputFile]:
     piped = path == STANDARD_INPUT
     name = "standard input" if piped else str(path)
     try:
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-            yield Text(name, file)
+            yield InputFile(name, file)
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise TailwatchError(f"{name} is a damaged or incomplete gzip file: {error}") from None
     except UnicodeError:
