@@ -49,7 +49,9 @@ SAVED_AS = {
     "labels-as-json": CLEAN.replace("host", "labels")
     .replace(",a\n", ',"{""host"":""a""}"\n')
     .replace(",b\n", ',"{""host"":""b""}"\n'),
-    "joined-in-another-order": f"{HEADER}{T},café,12.5,a\nhost,latency_ms,service,timestamp\nb,1234.25,cart,{T + 1}",
+    "joined-in-another-order": (
+        f"{HEADER}{T},café,12.5,a\nhost,latency_ms,service,timestamp\nb,1234.25,cart,{T + 1}"
+    ),
     "w3c": "#Version: 1.0\n#Fields: " + CLEAN.replace(",", " ").replace(" a\n", " a\n#Date: today\n"),
     "w3c-with-tabs": "#Fields: " + HEADER.replace(",", " ") + CLEAN.removeprefix(HEADER).replace(",", "\t"),
     "json-array": json.dumps([event._asdict() for event in EVENTS]),

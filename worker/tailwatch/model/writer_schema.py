@@ -51,7 +51,9 @@ _READERS.update({f"long-{_OWN}{name}": _read_time for name in _TIME_TYPES})
 _READERS.update({f"{kind}-{_OWN}decimal": _read_decimal for kind in ("bytes", "fixed")})
 
 
-def read_datum(parsed: Any, value: bytes, start: int, reader: Any = None, lenient: bool = False) -> dict[str, Any]:
+def read_datum(
+    parsed: Any, value: bytes, start: int, reader: Any = None, lenient: bool = False
+) -> dict[str, Any]:
     """The datum that fills `value` from `start` on. Raises Invalid, a ValueError.
 
     With `lenient`, a byte that is not UTF-8 becomes a lone surrogate.

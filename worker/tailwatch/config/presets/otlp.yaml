@@ -1,3 +1,4 @@
 # OpenTelemetry spans, as Protobuf or JSON
 format: otlp
+label: [route=http.route]
 error: [span.status=error]

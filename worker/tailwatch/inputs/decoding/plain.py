@@ -118,7 +118,7 @@ class PlainDecoder:
             return [opened._asdict()]
         if isinstance(opened, Upload):
             return []
-        found = [part for part in opened if part is not None and not isinstance(part, Invalid)]
+        found: list[Fields] = [part for part in opened if isinstance(part, dict)]
         if not found and (fault := next((part for part in opened if isinstance(part, Invalid)), None)):
             raise fault
         return found

@@ -1,0 +1,8 @@
+# JMeter's results, as CSV
+service_field: label
+start_field: timeStamp
+latency_field: elapsed
+latency_unit: ms
+route_field: URL
+label: [status=responseCode]
+error: [success=false]

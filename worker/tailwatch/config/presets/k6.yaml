@@ -1,0 +1,9 @@
+# The results of k6 run --out json
+default_service: k6
+time_field: data.time
+latency_field: data.value
+latency_unit: ms
+route_field: data.tags.name
+label: [status=data.tags.status, method=data.tags.method, scenario=data.tags.scenario]
+include: [type=Point, metric=http_req_duration]
+error: [data.tags.expected_response=false]
