@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # Every commit grows the changelog, and what is not committed is only read again.
 _QUIET_COMMIT_S = 3.0
 _BUSY_COMMIT_S = 0.4
+_FIRST_COMMIT_S = 1.0
 _STATUS_S = 10.0
 
 
@@ -37,7 +38,9 @@ class Partition:
         self.reporter = Reporter(job, self.number)
         self.next_offset = self.committed_offset = self._checkpoint.next_offset
         self.off_course = False  # the fetcher is not where the state is
-        self._committed_at_s = self._status_at_s = 0.0
+        # What waited for this owner is applied first, so that no commit without output holds it up.
+        self._committed_at_s = time.monotonic() - _QUIET_COMMIT_S + _FIRST_COMMIT_S
+        self._status_at_s = 0.0
 
     def offer(self, value: bytes, offset: int, follows: int) -> None:
         """Apply the partial only if it is provably the next one."""

@@ -151,13 +151,15 @@ class Ingest:
 
     def _fence(self, assigned: list[Source]) -> None:
         """End what earlier owners left open, and settle a commit of our own whose outcome is unknown."""
-        settings, first = self._job.settings, min(assigned, default=None)
+        settings = self._job.settings
         gained = set(assigned) - self._fenced
         self._fenced.update(gained)
-        end_abandoned_transactions(settings, gained - {first}, self._group.sources(), self._fenced)
-        if first and (first != self._writes_as or first in gained):
-            self._writes_as = first
-            self._flusher.transactions = transactions_for(settings, id_named_for(settings, first))
+        if self._writes_as not in assigned:
+            self._writes_as = min(assigned, default=None)
+            gained.update(assigned[:1])
+        end_abandoned_transactions(settings, gained - {self._writes_as}, self._group.sources(), self._fenced)
+        if self._writes_as and self._writes_as in gained:
+            self._flusher.transactions = transactions_for(settings, id_named_for(settings, self._writes_as))
             self._flusher.transactions.fence()
 
     def _read(self) -> None:

@@ -27,7 +27,7 @@ def transactions_for(settings: Settings, transactional_id: str) -> Transactions:
 
 
 def id_named_for(settings: Settings, source: Source) -> str:
-    """A worker writes under the id of its first partition."""
+    """A worker takes the id of its first partition, and keeps it for as long as that partition."""
     return f"{settings.group_id('ingest')}.{source.topic}.{source.partition}"
 
 

@@ -65,9 +65,11 @@ class Transactions:
             self._config
             | {"transactional.id": self.transactional_id, "transaction.timeout.ms": self._timeout_ms}
         )
-        # With no connection yet, librdkafka would look for its coordinator only every half second.
+        # With no open connection, librdkafka looks for its coordinator only every half second. The first
+        # request goes to the bootstrap address, which it then hangs up on; the second opens one that stays.
         with suppress(KafkaException):
-            self._producer.list_topics(self._known_topic, _ATTEMPT_S)
+            for _ in range(2):
+                self._producer.list_topics(self._known_topic, _ATTEMPT_S)
         self._retry(self._producer.init_transactions)
 
     def write_plain(self, records: Iterable[Outgoing]) -> None:
