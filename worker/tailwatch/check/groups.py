@@ -6,21 +6,18 @@ coordinator goes away during a request.
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import closing
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.client import CoordinationType
 from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
 from aiokafka.protocol.api import Request
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tailwatch.check.finding import Finding
 from tailwatch.config.settings import Settings
-from tailwatch.core.windows.partial import layout_of, require_layout
-from tailwatch.kafka.connection import aiokafka_config, onlooker, through_login_limits
-from tailwatch.kafka.offset_metadata import OffsetMetadata
+from tailwatch.kafka.connection import aiokafka_config, through_login_limits
+from tailwatch.kafka.offset_metadata import require_stored_layout
 from tailwatch.kafka.topics import agent_partitions
 from tailwatch.model.errors import TailwatchError
 
@@ -62,7 +59,8 @@ def inspect_coordinators(settings: Settings, counts: dict[str, int]) -> Iterator
     findings = asyncio.run(_ask_coordinators(settings))
     yield from findings
     ingest = f"group {settings.group_id('ingest')}"
-    if any(finding.subject == ingest and finding.status != "error" for finding in findings):
+    may_read = any(finding.subject == ingest and finding.status != "error" for finding in findings)
+    if may_read and counts.keys() >= set(settings.topics.inputs):
         yield from _inspect_layout(settings, counts)
 
 
@@ -113,12 +111,9 @@ async def _inspect_transactional_ids(client: AIOKafkaClient, id_prefix: str) -> 
 
 def _inspect_layout(settings: Settings, counts: dict[str, int]) -> Iterator[Finding]:
     """Whether the data that an earlier worker left can take these settings."""
-    inputs = [TopicPartition(name, n) for name in settings.topics.inputs for n in range(counts.get(name, 0))]
-    layout = layout_of(settings, agent_partitions(settings, counts))
-    with closing(onlooker(settings, settings.group_id("ingest"))) as group:
-        committed = group.committed(inputs, _TIMEOUT_S) if inputs else []
     try:
-        for metadata in filter(None, map(OffsetMetadata.of, committed)):
-            require_layout(metadata.layout, layout)
+        require_stored_layout(
+            settings, counts | {settings.topics.partials: agent_partitions(settings, counts)}
+        )
     except TailwatchError as error:
         yield Finding("error", "state", str(error))

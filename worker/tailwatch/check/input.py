@@ -51,7 +51,7 @@ def describe_sample(sample: Sample) -> Iterator[Finding]:
     details = {reject.reason: reject.detail for reject in sample.rejects}
     for reason, count in Counter(reject.reason for reject in sample.rejects).most_common():
         yield Finding("warning", "rejected", f"{count:,} as {reason}, such as: {details[reason]}")
-    for warning in sample.watch.warnings():
+    for warning in sample.warnings():
         yield Finding("warning", "fields", warning)
 
 

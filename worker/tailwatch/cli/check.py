@@ -14,23 +14,35 @@ from tailwatch.model.errors import TailwatchError
 
 if TYPE_CHECKING:
     from tailwatch.check.finding import Finding
-    from tailwatch.inputs.decoding import Decoder
+    from tailwatch.core.slo.objectives import Rule
 
 ConnectFlag = Annotated[
     bool,
-    typer.Option("--connect", help="Also verify the login, topics and permissions, and decode some input."),
+    typer.Option("--connect", help="Also verify the login, topics and permissions, and try it all on input."),
+]
+TestAlertFlag = Annotated[
+    bool, typer.Option("--send-test-alert", help="Send a test alert to each target, and then resolve it.")
 ]
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
 @with_settings(*RUN_FLAGS)
-def check(settings: Settings, connect: ConnectFlag = False, as_json: JsonFlag = False) -> None:
-    """Check the settings that `run` would use. Writes nothing, and fails if it finds an error."""
+def check(
+    settings: Settings,
+    connect: ConnectFlag = False,
+    send_test_alert: TestAlertFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check the settings that `run` would use. Writes nothing to Kafka, and fails if it finds an error."""
     from tailwatch.inputs.decoding import Decoder
 
-    decoder = Decoder(settings, compiled=False)  # opens the schema files that the settings name
+    Decoder(settings, compiled=False)  # opens the schema files that the settings name
     errors = []
-    for finding in chain(_summarise(settings), _inspect(settings, decoder) if connect else ()):
+    for finding in chain(
+        _summarise(settings),
+        _inspect(settings) if connect else (),
+        _try_targets(settings) if send_test_alert else (),
+    ):
         if as_json:
             print_json({"type": "check", **finding._asdict()})
         else:
@@ -39,7 +51,7 @@ def check(settings: Settings, connect: ConnectFlag = False, as_json: JsonFlag = 
         if finding.status == "error":
             errors.append(finding.subject)
     if errors:
-        raise TailwatchError(f"the check failed: {', '.join(errors)}")
+        raise TailwatchError(f"the check failed: {', '.join(dict.fromkeys(errors))}")
 
 
 def _summarise(settings: Settings) -> Iterator["Finding"]:
@@ -59,8 +71,9 @@ def _summarise(settings: Settings) -> Iterator["Finding"]:
     )
     yield Finding("ok", "series", ", ".join(("service", *settings.group_by)))
     for rule in rules:
-        goal = f"{percentile_name(rule.quantile)} at most {rule.threshold_ms:g} ms"
-        yield Finding("ok", f"objective {rule.name}", f"{goal}, for {', '.join(rule.services)}")
+        yield Finding("ok", f"objective {rule.name}", f"{_goal(rule)}, for {', '.join(rule.services)}")
+    if rules and not settings.input.error:
+        yield Finding("ok", "failures", "no --error is set, so a request that fails fast counts as good")
     if not rules:
         yield Finding("warning", "objectives", "none, so nothing will alert; set --threshold or `objectives`")
     targets = {"Alertmanager replicas": len(settings.alertmanager), "webhooks": len(settings.notify.webhooks)}
@@ -68,12 +81,27 @@ def _summarise(settings: Settings) -> Iterator["Finding"]:
     yield Finding("ok", "alerts", ", ".join([f"to {settings.topics.alerts}", *named]))
 
 
-def _inspect(settings: Settings, decoder: "Decoder") -> Iterator["Finding"]:
+def _goal(rule: "Rule") -> str:
+    percentile = percentile_name(rule.quantile)
+    if rule.is_availability:
+        return f"{percentile.removeprefix('p')}% availability"
+    return f"{percentile} at most {rule.threshold_ms:g} ms"
+
+
+def _try_targets(settings: Settings) -> Iterator["Finding"]:
+    from tailwatch.check.finding import Finding
+    from tailwatch.notify.trial import send_test_alert
+
+    for target, problem in send_test_alert(settings):
+        yield Finding("error" if problem else "ok", f"target {target}", problem or "took the test alert")
+
+
+def _inspect(settings: Settings) -> Iterator["Finding"]:
     from confluent_kafka import KafkaException
 
     from tailwatch.check.cluster import inspect_cluster
     from tailwatch.check.finding import Finding
-    from tailwatch.check.input_sample import inspect_input
+    from tailwatch.check.input import inspect_input
     from tailwatch.kafka.connection import connect
 
     admin = connect(settings)
@@ -81,6 +109,6 @@ def _inspect(settings: Settings, decoder: "Decoder") -> Iterator["Finding"]:
         yield Finding("ok", "login", f"accepted; brokers: {len(admin.list_topics(timeout=10).brokers)}")
         yield from inspect_cluster(admin, settings)
         if settings.role != "agent":
-            yield from inspect_input(admin, settings, decoder)
+            yield from inspect_input(admin, settings)
     except KafkaException as error:
         yield Finding("error", "kafka", f"{error.args[0].str()} ({error.args[0].name()})")

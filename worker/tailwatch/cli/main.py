@@ -14,6 +14,7 @@ from tailwatch.model.errors import TailwatchError
 # Each is the function of that name in the module of that name.
 COMMANDS = (
     "demo",
+    "init",
     "run",
     "send",
     "replay",
@@ -24,6 +25,7 @@ COMMANDS = (
     "export",
     "accuracy",
     "check",
+    "redrive",
 )
 
 

@@ -10,7 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from tailwatch.config.inputs import FILTER_SETTINGS, MAPPING_SETTINGS, InputSettings, RegistrySettings
-from tailwatch.config.load import load_settings
+from tailwatch.config.load import load_settings, overlaid, read_yaml
 from tailwatch.config.settings import Settings
 
 KAFKA_FLAGS = ("bootstrap", "prefix", "input_topic", "registry")
@@ -56,6 +56,12 @@ def setting_of(flag: str) -> tuple[str | None, str]:
 def reload_settings() -> Settings:
     """The settings from the file and the flags that this command was given, as the file stands now."""
     return load_settings(*_given)
+
+
+def given_values() -> dict[str, Any]:
+    """The file and the flags of this command as they were written, with no defaults and no variables."""
+    path, flags = _given
+    return overlaid(read_yaml(path) if path else {}, flags)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:

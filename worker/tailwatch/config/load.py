@@ -23,15 +23,15 @@ def load_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
         raise TailwatchError(
             f"bad TAILWATCH_ variable: {error}; lists of objects are written as JSON"
         ) from None
-    return validated(Settings, _overlaid(_overlaid(_read_yaml(path) if path else {}, variables), flags))
+    return validated(Settings, overlaid(overlaid(read_yaml(path) if path else {}, variables), flags))
 
 
-def _overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+def overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     """Sections are merged key by key. Any other value of `upper` replaces that of `lower`."""
     merged = dict(lower)
     for name, value in upper.items():
         are_sections = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)
-        merged[name] = _overlaid(merged[name], value) if are_sections else value
+        merged[name] = overlaid(merged[name], value) if are_sections else value
     return merged
 
 
@@ -43,7 +43,7 @@ def validated(kind: type[S], values: Mapping[str, Any]) -> S:
         raise TailwatchError(f"bad setting: {problems}") from None
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
