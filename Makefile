@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint chaos bench
+.PHONY: demo test lint chaos fuzz bench
 
 demo: .venv/.app  ## A simulated fleet and a bad deploy, on an embedded broker
 	$(BIN)/tailwatch demo
@@ -18,6 +18,9 @@ lint: .venv/.test
 
 chaos: .venv/.test  ## Faults against real workers; fails if an event is lost or doubled
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: .venv/.test  ## Random bytes and plans; fails if the compiled and plain decoders disagree
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: .venv/.bench  ## Throughput beside Kafka Streams and others
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
