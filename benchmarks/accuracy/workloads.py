@@ -3,7 +3,7 @@
 import csv
 import gzip
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +21,7 @@ class Workload:
 
     @classmethod
     def of(cls, values, windows, hosts):
-        order = np.lexsort((hosts, windows))
+        order = np.argsort(windows * (hosts.max() + 1) + hosts, kind="stable")
         return cls(values[order], windows[order], hosts[order])
 
     @cached_property
@@ -79,13 +79,20 @@ def synthetic(name, seed=0, size=VALUES):
     return Workload.of(values, windows, hosts)
 
 
-def traces(path):
-    """Every span, by its own host and ten-second window."""
+def traces(path, seed=0):
+    """Every span, by its own host and ten-second window. A seed other than 0 shuffles the windows."""
+    values, windows, hosts = _spans(path)
+    order = np.arange(windows.max() + 1)
+    return Workload.of(values, (np.random.default_rng(seed).permutation(order) if seed else order)[windows], hosts)
+
+
+@cache
+def _spans(path):
     with gzip.open(path, "rt") as file:
         rows = list(csv.DictReader(file))
-    return Workload.of(
+    return (
         np.array([float(row["latency_ms"]) for row in rows]),
-        np.array([int(row["timestamp"]) // 10_000 for row in rows]),
+        np.unique([int(row["timestamp"]) // 10_000 for row in rows], return_inverse=True)[1],
         np.unique([row["host"] for row in rows], return_inverse=True)[1],
     )
 

@@ -21,6 +21,12 @@ def row_nbytes(columns: Columns) -> Ints:
     return sizes
 
 
+def nbytes(columns: Columns) -> int:
+    """The sum of `row_nbytes`, or enough for no rows."""
+    fixed = (PREFIX.size + HEAD.itemsize) * len(columns) or PREFIX.size
+    return fixed + 16 * len(columns.means) + 8 * int(columns.heads["cut_count"].sum())
+
+
 def encode(columns: Columns) -> bytes:
     width = np.min_scalar_type(2 * int(columns.weights.max(initial=0)) + 1).itemsize
     tagged = columns.weights.astype(f"<u{width}")

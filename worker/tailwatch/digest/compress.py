@@ -25,8 +25,6 @@ from tailwatch.digest.sorting import Keys, sort_in_rows, sort_values_in_rows
 CHUNK_CENTROIDS = 49_152
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
-# For a digest that is about to be merged, it costs more than it saves below this many.
-INTERIM_UNCOMPRESSED_SIZE = 14
 # Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
 OVERLAP_SLOPE = 0.7
 
@@ -49,7 +47,7 @@ class _Sorted(NamedTuple):
 
 
 def from_values(
-    values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts], interim: bool = False
+    values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]
 ) -> Columns:
     heads = new_heads(shape, cuts)
     sizes = np.array([len(values)]) if len(heads) == 1 and len(values) else _row_sizes(rows, len(heads))
@@ -61,8 +59,7 @@ def from_values(
     if len(runs) <= len(values):
         values, offsets = values[runs[:-1]], runs.searchsorted(offsets)
     fine = _Sorted(values, np.zeros(len(values), bool), runs, offsets)
-    size = INTERIM_UNCOMPRESSED_SIZE if interim else UNCOMPRESSED_SIZE
-    return _columns(heads, cuts, [_compress(heads, cuts, fine, shape, size, merging=False)])
+    return _columns(heads, cuts, [_compress(heads, cuts, fine, shape, merging=False)])
 
 
 def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Columns:
@@ -84,7 +81,7 @@ def merge(source: Columns, targets: Ints, row_count: int, shape: Shape) -> Colum
     for first, end in pairwise(chunk_edges):
         own = slice(part_offsets[first], part_offsets[end])
         fine = _interleave(source, ranges(starts[own], sizes[own]), offsets[first : end + 1] - offsets[first])
-        chunks.append(_compress(heads[first:end], cuts[first:end], fine, shape, UNCOMPRESSED_SIZE, True))
+        chunks.append(_compress(heads[first:end], cuts[first:end], fine, shape, merging=True))
     return _columns(heads, cuts, chunks)
 
 
@@ -127,17 +124,17 @@ def _columns(heads: Heads, cuts: Sequence[Cuts], chunks: Sequence[_Sorted]) -> C
 
 
 def _compress(
-    heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, uncompressed_size: int, merging: bool
+    heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, merging: bool
 ) -> _Sorted:
     """Join centroids. Coarsens the grid in `heads` of a row that would have too many."""
     sizes = spans(fine.offsets)
-    small = sizes <= min(uncompressed_size * shape.compression, MAX_CENTROIDS)
+    small = sizes <= min(UNCOMPRESSED_SIZE * shape.compression, MAX_CENTROIDS)
     if small.all():
         return fine
     large = (~small).nonzero()[0]
     if 2 * sizes[large].sum() < len(fine.means):  # The steps below would mostly pass over small rows.
         own_heads, own_cuts = heads.take(large), [cuts[row] for row in large.tolist()]
-        compressed = _compress(own_heads, own_cuts, _rows(fine, large), shape, uncompressed_size, merging)
+        compressed = _compress(own_heads, own_cuts, _rows(fine, large), shape, merging)
         heads["grid_bits"][large] = own_heads["grid_bits"]
         return _with_rows(fine, large, compressed)
     gaps = _gaps(fine)
@@ -160,7 +157,7 @@ def _compress(
         heads["grid_bits"][coarsened] -= 1
     else:
         shape = replace(shape, compression=shape.compression / 2)
-    return _compress(heads, cuts, fine, shape, uncompressed_size, merging)
+    return _compress(heads, cuts, fine, shape, merging)
 
 
 def _rows(fine: _Sorted, rows: Ints) -> _Sorted:

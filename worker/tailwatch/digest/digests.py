@@ -24,16 +24,12 @@ class Digests(Columns):
         row_count: int,
         shape: Shape,
         cuts: Sequence[Cuts],
-        interim: bool = False,
     ) -> Self:
-        """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row.
-
-        `interim` digests are only to be merged, so more of the small ones are left uncompressed.
-        """
+        """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row."""
         values, rows = np.asarray(values, np.float64), np.asarray(rows, np.int64)
         if len(cuts) != row_count or len(rows) != len(values):
             raise ValueError("each value needs a row, and each row its cuts")
-        return cls._of(compress.from_values(values, rows, shape, list(cuts), interim))
+        return cls._of(compress.from_values(values, rows, shape, list(cuts)))
 
     @classmethod
     def merge(
@@ -98,7 +94,7 @@ class Digests(Columns):
     @property
     def nbytes(self) -> int:
         """An upper bound on the length of `to_bytes`."""
-        return int(self.row_nbytes.sum()) or batch_format.PREFIX.size
+        return batch_format.nbytes(self)
 
     def take(self, rows: ArrayLike) -> Self:
         """The rows with these numbers, in this order, or those that a mask marks."""

@@ -12,6 +12,7 @@ from tailwatch.model.records import DeadLetter
 
 _MOST_EVENTS = 500_000
 _MOST_BYTES = 36 << 20
+_MANY_SERIES = 1500
 _MOST_DEAD_LETTERS = 20_000
 # Leaves room for base64 within Kafka's default limit of 1 MB.
 _MOST_COPIED_VALUE_BYTES = 600_000
@@ -54,9 +55,11 @@ class Batch:
 
     @property
     def full(self) -> bool:
+        # Each flush has a cost for every series in it, so with many it pays to hold more before one.
+        scale = 2 if self.events and len(self.events[-1].series) >= _MANY_SERIES else 1
         return (
-            self._rows >= _MOST_EVENTS
-            or self._nbytes >= _MOST_BYTES
+            self._rows >= _MOST_EVENTS * scale
+            or self._nbytes >= _MOST_BYTES * scale
             or len(self.dead_letters) >= _MOST_DEAD_LETTERS
         )
 

@@ -13,6 +13,7 @@ from tailwatch.core.windows.tier import Closed
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats
 from tailwatch.model.records import HEADLINE_QUANTILES, DigestRecord
+from tailwatch.model.series import Series
 
 QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
 ID_CHARACTERS = 32
@@ -61,16 +62,23 @@ def digest_tables(closed: Closed, origin: str) -> Iterator[DigestTable]:
     for first in range(0, len(whole), _TABLE_ROWS):
         block = whole.take(np.arange(first, min(first + _TABLE_ROWS, len(whole))))
         series, digests = numbered(block.series), block.digests
-        ids = [
-            blake2b(f"{span} {offset} ".encode() + one.encode(), digest_size=ID_CHARACTERS // 2).hexdigest()
-            for offset, one in zip(block.first_offsets.tolist(), series, strict=True)
-        ]
+        ids = _record_ids(span, block.first_offsets.tolist(), series)
         quantiles, over = digests.quantiles(HEADLINE_QUANTILES), _counts_over_cuts(digests)
         yield DigestTable(closed._replace(block=block), origin, ids, series, quantiles, over)
 
 
 def digest_records(closed: Closed, origin: str) -> Iterator[DigestRecord]:
     return (record for table in digest_tables(closed, origin) for record in table.records())
+
+
+def _record_ids(span: str, first_offsets: list[int], series: Iterable[Series]) -> list[str]:
+    # Copying a hash that has begun takes half as long as starting one.
+    begun = {at: blake2b(f"{span} {at} ".encode(), digest_size=ID_CHARACTERS // 2) for at in set(first_offsets)}
+    ids = []
+    for offset, name in zip(first_offsets, map(str.encode, series), strict=True):
+        (hashed := begun[offset].copy()).update(name)
+        ids.append(hashed.hexdigest())
+    return ids
 
 
 def _counts_over_cuts(digests: Digests) -> list[tuple[int, ...]]:

@@ -25,7 +25,7 @@ Observer = Callable[[int, Sequence[Series], Digests, Floats, Ints], None]
 _LEAST_EVIDENCE_BUDGET = 24
 # Sorting takes about 50 bytes an event, so a large window is folded in portions.
 _PORTION_EVENTS = 280_000
-_PORTION_EVENTS_A_SERIES = 250  # but each portion repeats the series, so with many they are larger
+_PORTION_EVENTS_A_SERIES = 500  # but each portion repeats the series, so with many they are larger
 
 
 class Folder:
