@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -101,3 +102,35 @@ def test_records_that_faust_drops_are_read_again_and_aborted_ones_never(job, age
     assert not any(
         "leader" in name for name in job.admin.list_topics(timeout=20).topics if job.prefix in name
     )
+
+
+def test_a_recovery_that_a_rebalance_overtakes_opens_nothing_and_a_later_one_keeps_what_is_open(
+    agent_job, monkeypatch
+):
+    async def rejoin(consumer):
+        consumer._coordinator.request_rejoin()
+
+    async def rebalance_during_first_recovery(agent, _):
+        if not first_generation:
+            first_generation.append(agent._generation)
+            loops.append(asyncio.get_running_loop())
+            await agent._app.on_consumer(rejoin)
+            while agent._generation in first_generation or agent._takeover.locked() or not agent._claims:
+                await asyncio.sleep(0.05)  # the second claim's token stays unread meanwhile
+
+    first_generation, loops = [], []
+    monkeypatch.setattr(Agent, "_on_changelog_event", rebalance_during_first_recovery)
+    agent = Agent(agent_job, None)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(agent.run)
+        try:
+            wait_for(lambda: agent.pulse.ready or running.done(), "the second recovery")
+            opened, generation = dict(agent._partitions), agent._generation
+            if not running.done():
+                asyncio.run_coroutine_threadsafe(agent._app.on_consumer(rejoin), loops[0]).result()
+                wait_for(lambda: agent._generation > generation and agent.pulse.ready, "a third rebalance")
+            assert agent._partitions == opened
+        finally:
+            agent_job.stopping.set()
+    running.result()
+    assert list(opened) == [0]

@@ -155,6 +155,7 @@ class _Recovery(Recovery):
     logger = _FAUST_LOG
     kept: set[int]
     claimed: Awaitable[None]
+    _reading_for: Awaitable[None]
 
     def add_active(self, table: CollectionT, tp: TP) -> None:
         if tp.partition not in self.kept:
@@ -162,8 +163,14 @@ class _Recovery(Recovery):
 
     async def _build_highwaters(self, *args: Any) -> None:
         """Where a changelog ends is known only once its last owner is fenced."""
+        self._reading_for = self.claimed
         await asyncio.shield(self.claimed)
         await super()._build_highwaters(*args)
+
+    async def on_recovery_completed(self, generation_id: int = 0) -> None:
+        """Faust calls this even for a recovery that a later rebalance, or a stop, has cut short."""
+        if self._reading_for is self.claimed and not self.should_stop:
+            await super().on_recovery_completed(generation_id)
 
 
 class Tables(TableManager):
@@ -201,13 +208,6 @@ class App(faust.App):
     def _create_directories(self) -> None:
         """Nothing is kept on disk, and the root may be read-only."""
 
-    def recovery_is_outdated(self) -> bool:
-        """Faust calls `on_recover` even for a recovery that a later rebalance has overtaken."""
-        recovery = cast(TableManager, self.tables).recovery
-        return (
-            recovery._generation_id != self.consumer_generation_id or recovery.signal_recovery_start.is_set()
-        )
-
     async def on_consumer(self, action: Callable[[aiokafka.AIOKafkaConsumer], Coroutine[Any, Any, T]]) -> T:
         """Run on the consumer's thread. Faust's own queue for that has two lanes, and fetching holds one."""
         thread = cast(_Consumer, self.consumer)._thread
@@ -220,6 +220,15 @@ class App(faust.App):
             await asyncio.wait_for(self.on_consumer(_close_coordinator), _STOP_S)
         with suppress(TimeoutError):
             await asyncio.wait_for(self.stop(), _STOP_S)
+
+    async def commit_group_offsets(self, offsets: Mapping[aiokafka.TopicPartition, int]) -> None:
+        """Not during a rebalance: aiokafka would take the refusal to mean that it has lost its membership."""
+
+        async def commit(consumer: aiokafka.AIOKafkaConsumer) -> None:
+            if not consumer._subscription.reassignment_in_progress:
+                await consumer.commit(offsets)
+
+        await self.on_consumer(commit)
 
     async def seek(self, positions: Mapping[TP, int]) -> None:
         async def seek_assigned(consumer: aiokafka.AIOKafkaConsumer) -> None:

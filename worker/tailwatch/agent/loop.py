@@ -133,7 +133,7 @@ class Agent:
         """Keep the partitions that stay, and start to claim the rest. Gives what recovery must wait for."""
         async with self._lock:
             # In a generation that we missed, another worker may have had them.
-            self._keep_only(assigned if generation == self._generation + 1 else set())
+            self._keep_only(assigned if generation - self._generation in (0, 1) else set())
             self._generation, self._rebalancing = generation, False
             if self._notifier:
                 self._notifier.assign(assigned)
@@ -164,7 +164,7 @@ class Agent:
 
     async def _open_claims(self) -> None:
         async with self._takeover:
-            if self._claims is None or self._app.recovery_is_outdated():
+            if self._claims is None:
                 return  # another rebalance has overtaken this recovery
             opened = {claim.partition: await self._open(claim) for claim in self._claims}
             async with self._lock:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
@@ -49,11 +49,7 @@ class Steering:
             stood_at = {partition: partition.next_offset for partition in self._partitions.values()}
 
     async def commit_group_offsets_forever(self) -> None:
-        """For lag tools. On a timer of their own, as this can block during a rebalance."""
-
-        async def commit_offsets(consumer: AIOKafkaConsumer) -> None:
-            await consumer.commit(offsets)
-
+        """For lag tools. On a timer of its own, as a slow coordinator must not hold up commits."""
         while True:
             await asyncio.sleep(_GROUP_COMMIT_S)
             offsets = {
@@ -62,7 +58,7 @@ class Steering:
             }
             if offsets:
                 with suppress(KafkaError):
-                    await self._app.on_consumer(commit_offsets)
+                    await self._app.commit_group_offsets(offsets)
 
     async def _seek_back(self, partition: Partition) -> None:
         if not partition.off_course and not self.lag(partition):
