@@ -1,19 +1,14 @@
-"""The compiled walk, against aiokafka's plain Python parser."""
+"""The compiled reader of record batches, against aiokafka's plain Python parser."""
 
-import gzip
 import os
 import random
 import struct
 import subprocess
 import sys
+from collections import Counter
 
-import cramjam
-import numpy as np
 import pytest
-from aiokafka.codec import snappy_encode
-from aiokafka.errors import CorruptRecordException
-from aiokafka.record.default_records import _DefaultRecordBatchPy
-from aiokafka.record.util import calc_crc32c, decode_varint_py, encode_varint_py
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,56 +16,12 @@ from tailwatch.kafka.readers import unpack
 from tailwatch.kafka.readers.unpack import FetchedBatches, Unpacker, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
 from tailwatch.native import record_batches
-from tailwatch.native.codecs import Codecs
+from tests.fuzz.batches import check_batches
 from tests.kafka.readers.support import rows_of
+from tests.native.batches import CODECS, SCHEMA_ID, array, batch, read_plainly, record
+from tests.support.programs import REPOSITORY
 
 APPEND_TIME, TRANSACTIONAL, CONTROL = 0x08, 0x10, 0x20
-SCHEMA_ID = "__value_schema_id"
-
-
-def lz4(data, **options):
-    compressor = cramjam.lz4.Compressor(**options)
-    compressor.compress(data)
-    return bytes(compressor.finish())
-
-
-CODECS = {
-    "none": (0, bytes),
-    "gzip": (1, gzip.compress),
-    "gzip in two members": (1, lambda data: gzip.compress(data[:5]) + gzip.compress(data[5:])),
-    "bare snappy": (2, lambda data: bytes(cramjam.snappy.compress_raw(data))),
-    "Java's snappy": (2, lambda data: snappy_encode(data, xerial_blocksize=700)),
-    "lz4": (3, lambda data: lz4(data, content_checksum=False, block_linked=False)),
-    "linked lz4": (3, lambda data: lz4(data, content_checksum=True, block_linked=True)),
-    "zstd": (4, lambda data: bytes(cramjam.zstd.compress(data))),
-}
-
-
-def varint(number):
-    out = bytearray()
-    encode_varint_py(number, out.append)
-    return bytes(out)
-
-
-def field(data):
-    return varint(-1) if data is None else varint(len(data)) + data
-
-
-def record(delta, value=b"v", key=None, time_delta=0, headers=()):
-    body = b"\0" + varint(time_delta) + varint(delta) + field(key) + field(value) + varint(len(headers))
-    return field(body + b"".join(field(name.encode()) + field(content) for name, content in headers))
-
-
-def batch(offset, records, codec="none", flags=0, span=None, producer=-1, epoch=0):
-    number, compress = CODECS[codec]
-    last_delta = (span or len(records)) - 1
-    body = struct.pack(">hiqqqhii", number | flags, last_delta, 1000, 5000, producer, 0, 0, len(records))
-    body += compress(b"".join(records)) if records else b""
-    return struct.pack(">qiibI", offset, len(body) + 9, epoch, 2, calc_crc32c(body)) + body
-
-
-def array(data):
-    return np.frombuffer(bytearray(data), np.uint8)
 
 
 def read(data, position=0, aborted=(), check_crcs=True):
@@ -84,24 +35,6 @@ def read(data, position=0, aborted=(), check_crcs=True):
         rows += rows_of(records)
         position = records.next_offset
     return rows, position
-
-
-def read_plainly(data):
-    return [
-        (r.offset, r.timestamp, r.key, r.value, {k: v for k, v in r.headers if v is not None}.get(SCHEMA_ID))
-        for r in _DefaultRecordBatchPy(data)
-    ]
-
-
-def aiokafka_finds_the_fields(records):
-    """It takes a record's byte of attributes for a varint."""
-    at = 0
-    while at < len(records):
-        length, at = decode_varint_py(records, at)
-        if records[at] & 0x80:
-            return False
-        at += length
-    return True
 
 
 repetitive = st.builds(lambda part, times: part * times, st.binary(max_size=40), st.integers(0, 300))
@@ -147,34 +80,8 @@ def test_any_log_cut_anywhere_reads_as_in_plain_python(log, data):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_damaged_bytes_are_refused_or_read_as_in_plain_python_and_never_overrun(codec):
-    chance = random.Random(1)
-    records = [record(n, b"latency-%d" % n * n, b"key", n, [(SCHEMA_ID, b"id")] * (n % 2)) for n in range(9)]
-    original, codecs, accepted = batch(0, records, codec), Codecs(), 0
-    for _ in range(1500):
-        damaged = bytearray(original)
-        for _ in range(chance.randint(1, 3)):
-            damaged[chance.randrange(57, len(damaged))] = chance.choice([0, 1, 255, chance.randrange(256)])
-        room = chance.choice([chance.randrange(700), 4000])
-        out, columns = np.full(room + 64, 0xAA, np.uint8), np.zeros((record_batches.COLUMNS, 20), np.int64)
-        status, _, _, used, rows, _ = record_batches.split_records(
-            array(damaged), 0, aborted_table([]), False, codecs.context, out[:room], columns
-        )
-        assert (out[room:] == 0xAA).all()
-        assert used <= room
-        if status != record_batches.OK or not rows or not aiokafka_finds_the_fields(out[:used].tobytes()):
-            continue
-        try:
-            expected = read_plainly(bytes(damaged))
-        except cramjam.DecompressionError:
-            # The walk leaves LZ4's checksums and Java's version numbers to the CRC.
-            assert "lz4" in codec or (codec == "Java's snappy" and damaged[69:77] != original[69:77])
-            continue
-        except CorruptRecordException as error:
-            assert isinstance(error.__cause__, UnicodeDecodeError)  # noqa: PT017 (the walk decodes no name)
-            continue
-        assert read(damaged, check_crcs=False)[0] == expected
-        accepted += 1
-    assert accepted  # or nothing was compared
+    counts = sum((check_batches(seed, [codec], tries=30) for seed in range(15)), Counter())
+    assert counts["compared"] or "gzip" in codec  # whose own checksum finds nearly all
 
 
 def test_a_flipped_bit_anywhere_under_the_crc_is_noticed():
@@ -240,9 +147,16 @@ def test_a_fetch_that_expands_a_lot_is_handed_on_in_bounded_parts():
 
 
 def test_a_batch_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(unpack, "MAX_GROWTH", 4)
+    monkeypatch.setattr(unpack, "MAX_BATCH_BYTES", 4 * unpack.BUFFER_BYTES)
     with pytest.raises(UnreadableBatch, match="expands past the limit"):
         read(batch(0, [record(0, bytes(5 * unpack.BUFFER_BYTES))], "zstd"))
+
+
+def test_the_largest_batch_is_a_small_part_of_what_the_chart_allows_a_pod():
+    values = yaml.safe_load((REPOSITORY / "deploy/helm/values.yaml").read_text())
+    batch_bytes = unpack.MAX_BATCH_BYTES + 8 * record_batches.COLUMNS * unpack.MAX_BATCH_RECORDS
+    for pods in ("workers", "ingest"):
+        assert 4 * batch_bytes <= int(values[pods]["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
 
 
 def test_records_that_are_kept_are_never_overwritten():

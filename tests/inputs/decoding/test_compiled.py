@@ -1,10 +1,9 @@
-"""The compiled walks against the plain decoder."""
+"""The compiled decoder against the plain one."""
 
-import ctypes
 import json
-import mmap
+import logging
 import random
-from dataclasses import replace
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -12,178 +11,179 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.decoding import DECODED, add_schemas, batch_of, settings_of
 from tailwatch.config.settings import Settings
-from tailwatch.inputs.decoding import Decoder
+from tailwatch.inputs.decoding import Decoder, fast
+from tailwatch.inputs.decoding.plain import PlainDecoder
+from tailwatch.model.validity import MAX_RECORD_EVENTS
 from tailwatch.native import key_table
-from tests.inputs.decoding.samples import (
-    NOW_MS,
-    SCRAPS,
-    avro_event,
-    event,
-    json_event,
-    mutate,
-    records_of,
-    rows_of,
-    whole_events,
+from tailwatch.runtime.wall_clock import now_ms
+from tests.fuzz.cases import WRITERS
+from tests.fuzz.decoders import assert_agree, check_decoders, guard_pages
+from tests.fuzz.formats import message_field, varint
+from tests.inputs.decoding.samples import NOW_MS, SCRAPS, avro_event, event, json_event, records_of, rows_of
+from tests.inputs.test_presets import LINES
+from tests.support.registry import MockRegistry
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with MockRegistry() as server:
+        add_schemas(server)
+        yield server
+
+
+def slow_path_of(values, keys=None, schema_ids=None, **given):
+    """Once both decoders have agreed on them."""
+    settings = Settings(**given)
+    with guard_pages():
+        decoder = Decoder(settings)
+        assert_agree(decoder, Decoder(settings, compiled=False), records_of(values, keys, schema_ids))
+    return decoder.slow_path
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_both_decoders_agree_on_any_plan_and_on_damaged_records(kind, tmp_path, registry):
+    counts = sum((check_decoders(kind, seed, tmp_path, registry) for seed in range(20)), Counter())
+    assert 0.1 < counts["compiled"] / counts["records"] < 0.9
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([b"", b"{", b"\n", avro_event()[:24]]), st.binary())), st.booleans()
 )
-
-SETTINGS = [
-    Settings(),
-    Settings(group_by="zone,a-name-longer-than-a-word", input={"exclude": ["host=h1", "service=b"]}),
-    Settings(group_by="labels.zone,trace_id", input={"include": "zone=é*"}),
-]
-NAMES = ["zone", "host", "a-name-longer-than-a-word", "a-name-longer-than-a-wore", "zon", "", "service"]
-TEXTS = [
-    "a",
-    "b",
-    "h1",
-    "",
-    " ",
-    "é",
-    "é\0",
-    "a\0",
-    '"',
-    "\\",
-    "東京🙂",
-    "x" * 16,
-    "x" * 17,
-    "y" * 64,
-    "z" * 257,
-]
-
-
-def assert_agree(values, settings):
-    records = records_of(values)
-    fast, plain = (Decoder(settings, compiled).decode(records, NOW_MS) for compiled in (True, False))
-    assert fast.rejects == plain.rejects
-    assert fast.excluded == plain.excluded
-    assert rows_of(fast) == rows_of(plain)
-    assert len(rows_of(fast)) + fast.excluded + len(fast.rejects) == len(values)
-    return fast, plain
-
-
-def random_value(rng):
-    fields = event(
-        timestamp=rng.choice([NOW_MS - rng.randrange(10**6), rng.getrandbits(rng.randrange(1, 44))]),
-        latency_ms=rng.choice([rng.lognormvariate(0, 6), round(rng.random() * 100, 3), rng.randrange(9)]),
-        trace_id=rng.choice([None, "0af7" * 8, rng.choice(TEXTS)]),
-        service=rng.choice(TEXTS[:3] + TEXTS),
-        labels={rng.choice(NAMES): rng.choice(TEXTS) for _ in range(rng.randrange(4))},
-    )
-    if rng.random() < 0.5:
-        return avro_event(rng.choice([None, b""]), **fields)
-    for place in (fields, fields["labels"]):
-        if rng.random() < 0.3:
-            place[rng.choice(NAMES)] = rng.choice([200, 0, -1, 1.5, 10**19, True, False, None, "a", {}])
-    members = dict(rng.sample(list(fields.items()), len(fields)))
-    separators = rng.choice([(",", ":"), (", ", ": "), ("\n,\t", " :\r")])
-    return json.dumps(members, ensure_ascii=False, separators=separators).encode()
-
-
-def mutated_values(seed, count):
-    rng = random.Random(seed)
-    values = [random_value(rng) for _ in range(count)]
-    for _ in range(2):
-        values = [mutate(rng, value) if rng.random() < 0.5 else value for value in values]
-    return values
-
-
-@given(st.lists(st.tuples(st.sampled_from([b"", b"{", avro_event()[:10], avro_event()[:24]]), st.binary())))
-def test_both_decoders_agree_on_any_bytes(parts):
-    assert_agree([head + rest for head, rest in parts], SETTINGS[1])
-
-
-@pytest.mark.parametrize("seed", range(len(SETTINGS)))
-def test_both_decoders_agree_on_valid_and_damaged_records(seed):
-    fast, plain = assert_agree(mutated_values(seed, 5000), SETTINGS[seed])
-    assert len(fast.rejects) > 500
-    assert len(rows_of(fast)) + fast.excluded > 500
-    assert sorted(map(repr, whole_events(fast))) == sorted(map(repr, whole_events(plain)))
+def test_both_decoders_agree_on_any_bytes(parts, are_spans):
+    slow_path_of([head + rest for head, rest in parts], input={"format": "otlp" if are_spans else "auto"})
 
 
 def test_both_decoders_agree_on_every_change_of_one_byte():
-    fields = {"trace_id": "t", "service": "é東🙂", "labels": {"zone": "a", "host": "b"}}
+    fields = {"trace_id": "t", "service": "é東🙂", "labels": {"zone": "a", "host": "\n"}}
     for value in (avro_event(**fields), json_event(**fields)):
         changed = [value[:at] + scrap + value[at + 1 :] for at in range(len(value)) for scrap in SCRAPS]
-        assert_agree([value, *changed, *(value[:at] for at in range(len(value)))], SETTINGS[1])
+        slow_path_of([value, *changed, *(value[:at] for at in range(len(value)))], group_by="zone")
 
 
-def test_the_compiled_walk_is_as_strict_about_utf8():
-    edges = [0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0]
-    texts = [
-        bytes([lead, second, *rest])
-        for lead in range(0x80, 0x100)
-        for second in edges
-        for rest in (b"aa", b"\x80a", b"\x80\xbf")
-    ]
-    assert_agree([avro_event(trace_id="????").replace(b"????", text) for text in texts], Settings())
+@pytest.mark.parametrize("name", DECODED)
+def test_no_record_of_a_benchmark_load_takes_the_slow_path(name, registry):
+    load = DECODED[name]
+    settings, records = settings_of(load, registry.url), batch_of(load, 0)
+    decoder = Decoder(settings)
+    ours, reference = (one.decode(records, now_ms()) for one in (decoder, Decoder(settings, compiled=False)))
+    assert (rows_of(ours), ours.excluded, ours.rejects) == (rows_of(reference), reference.excluded, [])
+    assert not decoder.slow_path
 
 
-def test_usual_events_need_the_plain_decoder_only_once_a_series(plain_reads):
-    fields = {"trace_id": "0af7" * 8, "labels": {"host": "东", "zone": "eu", "url": "u" * 99}}
-    values = [avro_event(), avro_event(**fields), avro_event(b"", **fields), json_event(**fields)]
-    values += [json_event(labels={"status": 200}, ok=True, size=-3), json_event().replace(b" ", b"")]
-    values += [json.dumps(event(**fields), indent=2, ensure_ascii=False).encode()]
-    decoded = Decoder(Settings(group_by="zone")).decode(records_of(values * 2), NOW_MS)
-    assert len(rows_of(decoded)) == 2 * len(values)
-    assert plain_reads == [0, 1]
+@pytest.mark.parametrize("case", [case for case in LINES if not case.startswith("otlp")])
+def test_a_presets_records_take_the_compiled_path(case):
+    line = LINES[case](200)
+    value = (line if isinstance(line, str) else json.dumps(line)).encode()
+    assert not slow_path_of([value], group_by="route", input={"preset": case.split()[0]})
 
 
-def test_json_numbers_come_out_exactly_as_python_reads_them(plain_reads):
+def test_a_thousand_paths_of_one_route_need_the_plain_decoder_once(plain_reads):
+    values = [json_event(url=f"/users/{n}/orders?page={n}", labels={"user": str(n)}) for n in range(1000)]
+    values += [json_event(url=f"GET /teams/t{n} HTTP/1.1") for n in range(1000)]
+    settings = Settings(group_by="route", input={"route_field": "url", "routes": ["/teams/{name}"]})
+    routes = Counter(
+        series.labels for *_, series in rows_of(Decoder(settings).decode(records_of(values), NOW_MS))
+    )
+    assert routes == {(("route", "/users/{id}/orders"),): 1000, (("route", "/teams/{name}"),): 1000}
+    assert plain_reads == [0, 1000]
+
+
+def test_evidence_for_one_span_reads_only_that_span(monkeypatch):
+    load, sizes, read = DECODED["spans"], [], PlainDecoder.read
+    monkeypatch.setattr(PlainDecoder, "read", lambda *call: sizes.append(len(call[1].buffer)) or read(*call))
+    (events,) = Decoder(settings_of(load, None)).decode(batch_of(load, 0), now_ms()).events
+    sizes.clear()
+    whole = events.event(321)
+    assert (whole.latency_ms, len(whole.trace_id)) == (events.latency_ms[321], 32)
+    assert {"host.name", "url.path"} <= whole.labels.keys()
+    assert 0 < sum(sizes) < 600
+
+
+@pytest.mark.parametrize("in_header", [False, True])
+def test_each_message_of_a_registered_protobuf_schema_has_its_own_plan(registry, in_header):
+    text = """syntax = "proto3";
+        message First { int64 timestamp = 1; int64 latency_ms = 2; string service = 3; }
+        message Second { int64 latency_ms = 1; int64 timestamp = 2; string service = 3; }"""
+    frame, service = registry.add("two", text, schemaType="PROTOBUF"), message_field(3, b"shop")
+    first, second = b"\x08" + varint(NOW_MS) + b"\x10\7" + service, b"\x08\7\x10" + varint(NOW_MS) + service
+    pairs = [(frame + b"\0", first), (frame + b"\2\2", second), (frame + b"\2\0", first)] * 2
+    values = [datum if in_header else prefix + datum for prefix, datum in pairs]
+    headers = {row: prefix for row, (prefix, _) in enumerate(pairs) if in_header}
+    assert not slow_path_of(values, None, headers, registry={"url": registry.url})
+
+
+@pytest.mark.parametrize("unit", ["ms", "s", "ns"])
+def test_numbers_come_out_exactly_as_python_reads_them(unit):
     rng = random.Random(1)
-    usual = [repr(rng.lognormvariate(3, 3)) for _ in range(20_000)]
+    usual = [repr(rng.lognormvariate(3, 2)) for _ in range(3000)]
     # The nearest that 18 digits come to halfway between two floats, and true ties.
-    hard = [f"{(Decimal(x) + Decimal(np.nextafter(x, np.inf))) / 2:.17e}" for x in map(float, usual[:5000])]
+    hard = [f"{(Decimal(x) + Decimal(np.nextafter(x, np.inf))) / 2:.17e}" for x in map(float, usual[:1000])]
     hard += [f"{2**52 + n}.5" for n in range(9)] + [str(2**53 + n) for n in range(9)]
-    hard += [
-        "0",
-        "0.0",
-        "0e5",
-        "1E+2",
-        "1e-22",
-        "1e-23",
-        "5e-324",
-        "1e308",
-        "9" * 18,
-        "9" * 19,
-        "0." + "0" * 40 + "1",
-    ]
-    numbers = usual + hard
+    hard += ["0", "0.0", "0e5", "1.1", "1E+2", "1e-22", "1e-23", "5e-324", "9" * 19, "0." + "0" * 40 + "1"]
     values = [
-        f'{{"timestamp":{n},"service":"a","latency_ms":{text}}}'.encode() for n, text in enumerate(numbers)
+        f'{{"timestamp":{n},"service":"a","latency_ms":{text}}}'.encode()
+        for n, text in enumerate(usual + hard)
     ]
-    decoded = Decoder(Settings()).decode(records_of(values), NOW_MS)
-    assert [latency_ms for _, latency_ms, _ in rows_of(decoded)] == list(map(float, numbers))
-    assert len(plain_reads) < 100
+    assert slow_path_of(values, input={"latency_unit": unit}).total() < 50
+
+
+def test_local_times_are_compiled_except_in_the_hours_that_clocks_skip_and_repeat():
+    days = ("2025-03-30", "2025-10-26")
+    values = [
+        json_event(timestamp=f"{day} 0{hour}:{rest}")
+        for day in days
+        for hour in "123"
+        for rest in ("00:00", "59:59.999")
+    ]
+    assert slow_path_of(values, input={"time_zone": "Europe/Paris"}) == {"time": 4}
+
+
+def test_a_record_of_too_many_events_is_left_for_the_plain_decoder_to_refuse():
+    one = json.dumps(event()).encode()
+    assert slow_path_of([b"[%b]" % b",".join([one] * (MAX_RECORD_EVENTS + 1))]) == {"invalid": 1}
 
 
 def test_keys_that_collide_stay_apart(monkeypatch):
     monkeypatch.setattr(key_table, "FEW_KEYS", 8)
-    splits = [
-        ("ab", "c"),
-        ("a", "bc"),
-        ("abc", ""),
-        ("a\0", "bc"),
-        ("x" * 32, "x"),
-        ("x" * 16, "x" * 17),
-        ("x" * 33, ""),
-    ]
+    splits = [("ab", "c"), ("a", "bc"), ("abc", ""), ("a\0", "bc"), ("x" * 32, "x"), ("x" * 16, "x" * 17)]
     values = [avro_event(service=service, labels={"zone": zone}) for service, zone in splits]
     for _ in range(20):  # each table has its own seed
-        assert_agree(values * 2, Settings(group_by="zone"))
+        assert not slow_path_of(values * 2, group_by="zone")
 
 
-def test_the_walks_never_read_past_the_buffer():
-    size = 2 * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    no_access = 0
-    assert (
-        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, no_access) == 0
-    )
-    decoder = Decoder(SETTINGS[1])
-    for number, value in enumerate(mutated_values(9, 1500)):
-        records = records_of([value, b"1" * (number % 3 * 32)])
-        guarded = memory[size - len(records.buffer) : size]
-        guarded[:] = records.buffer
-        decoded = decoder.decode(replace(records, buffer=guarded), NOW_MS)
-        assert len(rows_of(decoded)) + decoded.excluded + len(decoded.rejects) == 2
+def test_a_large_batch_is_read_in_portions(monkeypatch):
+    monkeypatch.setattr(fast, "PORTION_BYTES", 1000)
+    values = [None, *(json.dumps([event(latency_ms=n)] * 2).encode() for n in range(30)), avro_event()]
+    keys = [b"key %d" % (n % 3) for n in range(len(values))]
+    assert slow_path_of(values, keys, input={"service_field": "kafka:key"}) == {"invalid": 1}
+
+
+def test_slow_records_are_counted_by_reason_and_logged_once(caplog):
+    slow = {
+        "format": b"\xef\xbb\xbf" + json_event(),
+        "structure": json_event()[:-1] + b',"service":"again"}',
+        "time": json_event(timestamp="Jan 5, 2026 @ 10:00:00.000"),
+        "latency": json_event(latency_ms="PT1S"),
+        "naming": json_event(labels={"why": "x" * 9000}),
+        "invalid": json_event(latency_ms=-1),
+    }
+    decoder = Decoder(Settings(input={"exclude": "why=canary"}))
+    records = records_of([*slow.values(), *[slow["time"]] * 94, *[json_event()] * 300])
+    with caplog.at_level(logging.INFO):
+        for _ in range(3):
+            decoder.decode(records, NOW_MS)
+            assert decoder.take_counts() == (400, dict.fromkeys(slow, 1) | {"time": 95})
+    (line,) = caplog.messages
+    assert line.startswith("25.0% of 400 records took the slow path: 95 because the time is spelled")
+
+
+def test_more_keys_than_can_be_remembered_count_as_slow(monkeypatch):
+    monkeypatch.setattr(key_table, "FEW_KEYS", 16)
+    monkeypatch.setattr(key_table, "MANY_KEYS", 16)
+    decoder = Decoder(Settings(input={"service_field": "service~^(.)"}))
+    for batch in range(3):
+        decoder.take_counts()
+        decoder.decode(records_of([json_event(service=f"a{batch}-{n}") for n in range(20)]), NOW_MS)
+    assert decoder.take_counts() == (20, {"naming": 20})

@@ -16,7 +16,6 @@ from tailwatch.ingest.group import Group
 from tailwatch.ingest.owned import OwnedSources
 from tailwatch.ingest.takeover import end_abandoned_transactions, id_named_for, transactions_for
 from tailwatch.inputs.decoding import Decoder, RegistryUnavailable
-from tailwatch.inputs.decoding.slow_path import REASONS as SLOW_PATH_REASONS
 from tailwatch.kafka.connection import confluent_config
 from tailwatch.kafka.job import HEARTBEAT_MS, Job
 from tailwatch.kafka.offset_metadata import require_stored_layout
@@ -64,8 +63,6 @@ class Ingest:
         self._reader = open_reader(settings, self._consumer, job.check_crcs)
         self._group = Group(job, admin, self._consumer)
         self._decoder = Decoder(settings)
-        for reason in SLOW_PATH_REASONS:
-            job.metrics.slow_path.labels(reason)  # so that it starts at 0
         self._flusher = Flusher(job)
         self._assigned: list[Source] | None = None
         self._group_metadata: Any = None

@@ -1,120 +1,135 @@
-"""The compiled walk over Avro events. It passes over any row that is not plainly valid.
-
-A position past `end` stands for failure, and every step hands that on.
-"""
-
-import numpy as np
-from numpy.typing import NDArray
+"""Follows a plan through Avro records. The plan is a program with a step for each value of the schema."""
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.model.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
+from tailwatch.native.cells import KIND_BITS, ROOT, Cells, Values, clear, fill
 from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.key_table import Keys, Rows, accept, find_label, open_row
-from tailwatch.native.scan import I64, U64, byte_at, is_ascii, is_utf8, load_word, trailing_zeros
+from tailwatch.native.intrinsics import big64, byte, get, little32, little64, put, widen_float
+from tailwatch.native.scanning import FAR, find_name, from_zigzag, may_hold_json, read_varint
 
-_SHORTEST_EVENT = 13
-_NULL_BRANCH, _STRING_BRANCH = 0, 2
+# A step is its action, the step that follows it, and what the action needs.
+ACTION, NEXT = 0, 1
+CELL, TAG, LIMIT = 2, 3, 4  # of a value. CELL is where among an event's words it goes, or -1
+
+END = 0
+STRING = 1  # or bytes. If LIMIT is set, the plan goes on into any JSON in it, so that is deferred
+LONG = 2  # if LIMIT is set, it is an enum's index, and below that
+FIXED = 3  # LIMIT bytes: a double, a float, a boolean, a null, or anything that is skipped
+DECIMAL = 4  # LIMIT bytes, or -1 if its length comes first
+UNION = 5
+BRANCH_COUNT, BRANCHES = 2, 3  # the first step of each branch
+ITEMS = 6  # of an array or a map. Each item's last step leads back to this one
+COUNTER, FIRST_STEP = 2, 3  # its place on the stack, where the items left in the block are counted
+KEY = 7  # of a map's entry or of a pair
+NAMES = 2  # the list of keys that are wanted, which gives for each a MARK and the NEXT step
+MARK = 0  # a bit that shows if a record has the key twice
+DEFER = 8
+
+_LONGEST_DECIMAL_BYTES = 32
 
 
 @compiled
-def walk_avro(
-    rows: Rows, keys: Keys, fingerprint: np.uint64, frames: Ints, is_bare: NDArray[np.bool_]
-) -> int:
-    """Read the events that start with `fingerprint` or one of `frames`, or have no header where `is_bare`.
+def walk_avro(values: Values, table: Ints, cells: Cells) -> int:
+    """Returns the number of events."""
+    count = 0
+    cells.stack[:] = 0
+    for index in range(len(values.rows)):
+        row = get(values.rows, index)
+        start = get(values.starts, row)
+        at, end, first_word = (
+            start + values.prefix_bytes,
+            start + get(values.lengths, row),
+            count * cells.width,
+        )
+        clear(cells.words, first_word, first_word + cells.width)
+        if _read_record(values.data, at, end, table, cells, first_word):
+            put(cells.rows, count, row)
+            count += 1
+        else:
+            cells.stack[:] = 0
+    return count
 
-    Returns how many rows look like JSON.
-    """
-    json_rows = 0
-    for row in range(len(rows.starts)):
-        data, at, end = open_row(rows, keys, row)
-        if end - at < _SHORTEST_EVENT:
+
+@inlined
+def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, first_word: int) -> bool:  # noqa: C901
+    step, marks = get(table, ROOT), 0
+    while at <= end:
+        action, following = get(table, step + ACTION), get(table, step + NEXT)
+        if action == END:
+            return at == end
+        if action == UNION:
+            bits = byte(data, at)
+            if bits & 0x81 or bits >> 1 >= get(table, step + BRANCH_COUNT):
+                return False
+            step, at = get(table, step + BRANCHES + (bits >> 1)), at + 1
             continue
-        head = I64(load_word(data, at)) & 0xFF_FFFF_FFFF
-        if head & 0xFFFF == 0x01C3 and load_word(data, at + 2) == fingerprint:
-            at += 10
-        elif _is_among(head, frames):
-            at += 5
-        elif not (head & 0x81 == 0x80 and is_bare[row]):
-            json_rows += head & 0xFF == 0x7B
+        if action == ITEMS:
+            left = get(cells.stack, get(table, step + COUNTER))
+            if left == 0:
+                left, at = read_block_count(data, at, end)
+            if left:
+                put(cells.stack, get(table, step + COUNTER), left - 1)
+                following = get(table, step + FIRST_STEP)
+            step = following
             continue
-        _read_event(rows, keys, row, data, at, end)
-    return json_rows
+        if action == KEY:
+            start, at = read_string(data, at)
+            wanted = find_name(table, get(table, step + NAMES), data, start, at) if at <= end else 0
+            if wanted:
+                if marks & get(table, wanted + MARK):
+                    return False
+                marks, following = marks | get(table, wanted + MARK), get(table, wanted + NEXT)
+            step = following
+            continue
+
+        tag, limit = get(table, step + TAG), get(table, step + LIMIT)
+        if action == STRING:
+            payload, at = read_string(data, at)
+            tag |= (at - payload) << KIND_BITS
+            if limit and (at > end or may_hold_json(data, payload, at)):
+                return False
+        elif action == LONG:
+            payload, at = read_varint(data, at)
+            payload = from_zigzag(payload)
+            if limit and not 0 <= payload < limit:
+                return False
+        elif action == FIXED:
+            payload = little64(data, at)
+            if limit != 8:
+                payload = widen_float(little32(data, at)) if limit == 4 else limit and byte(data, at)
+            at += limit
+        elif action == DECIMAL:
+            start, at = read_string(data, at) if limit < 0 else (at, at + limit)
+            if at > min(end, start + _LONGEST_DECIMAL_BYTES):
+                return False
+            while at - start > 8 and byte(data, start) == 0 and byte(data, start + 1) < 0x80:
+                start += 1
+            if not 0 < at - start <= 8:
+                return False
+            payload = big64(data, start) >> 64 - 8 * (at - start)
+        else:
+            return False
+        cell = get(table, step + CELL)
+        if cell >= 0 and not fill(cells.words, first_word + cell, tag, payload):
+            return False
+        step = following
+    return False
 
 
 @inlined
-def _is_among(head: int, frames: Ints) -> bool:
-    index = 0
-    while index < len(frames) and frames[U64(index)] != head:
-        index += 1
-    return index < len(frames)
+def read_string(data: Bytes, at: int) -> tuple[int, int]:
+    """Where its bytes start, and where they end or FAR."""
+    bits = byte(data, at)
+    if bits & 0x81 == 0:
+        return at + 1, at + 1 + (bits >> 1)
+    bits, start = read_varint(data, at)
+    return start, FAR if bits & ~0xFFFFFFFE else start + (bits >> 1)
 
 
 @inlined
-def _read_event(rows: Rows, keys: Keys, row: int, data: Bytes, at: int, end: int) -> None:
-    time_ms, at = _read_time(data, at, end)
-    if at + 9 >= end:
-        return
-    latency_ms = U64(load_word(data, at)).view(np.float64)
-    branch = byte_at(data, at + 8)
-    at += 9
-    # Most often all the rest is ASCII, lengths too, and no string needs a look of its own.
-    unsure = not is_ascii(data, at, end)
-    if branch == _STRING_BRANCH:
-        at = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)[1]
-    elif branch != _NULL_BRANCH:
-        return
-    service = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)
-    if _read_labels(keys, data, service[1], end, unsure) == end:
-        accept(rows, keys, row, data, service, time_ms, latency_ms)
-
-
-@inlined
-def _read_time(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag varint of up to eight bytes, whose groups of seven bits are closed up all at once."""
-    word = I64(load_word(data, at))
-    last_bytes = ~word & ~0x7F7F7F7F7F7F7F7F
-    if last_bytes == 0 or word & 1:
-        return 0, end + 1
-    word &= last_bytes ^ (last_bytes - 1)
-    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
-    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
-    word = word & 0x000000000FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4
-    return word >> 1, at + (trailing_zeros(last_bytes) >> 3) + 1
-
-
-@inlined
-def _read_labels(keys: Keys, data: Bytes, at: int, end: int, unsure: bool) -> int:
-    """Writers put a small map in one block; several are left to the plain decoder."""
-    count, at = _read_size(data, at, end)
-    if count == 0:
-        return at
-    if count > MAX_LABELS:
-        return end + 1
-    for _ in range(count):
-        name_start, name_end = _read_string(data, at, end, MAX_NAME_LENGTH, unsure)
-        value_start, at = _read_string(data, name_end, end, MAX_VALUE_LENGTH, unsure)
-        label = find_label(keys, data, name_start, name_end)
-        if label >= 0:
-            keys.labels[U64(label)], keys.labels[U64(label + 1)] = value_start, at
-    return at + 1 if byte_at(data, at) == 0 else end + 1
-
-
-@inlined
-def _read_string(data: Bytes, at: int, end: int, limit: int, unsure: bool) -> tuple[int, int]:
-    """Where the string's bytes start and end."""
-    length, start = _read_size(data, at, end)
-    if length > limit or start + length > end or (unsure and not is_utf8(data, start, start + length)):
-        return end + 1, end + 1
-    return start, start + length
-
-
-@inlined
-def _read_size(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A varint of one or two bytes that is not negative. Nothing within the limits needs more."""
-    low = byte_at(data, at)
-    if low & 0x81 == 0:
-        return low >> 1, at + 1
-    high = byte_at(data, at + 1)
-    if low & 1 or high & 0x80:
-        return 0, end + 1
-    return (low & 0x7F) >> 1 | high << 6, at + 2
+def read_block_count(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """How many items follow, and where they start or FAR. Each takes a byte at least."""
+    bits, at = read_varint(data, at)
+    if bits & 1 and at <= end:  # a negative count is followed by the block's size
+        at = read_varint(data, at)[1]
+    count = (bits + 1) >> 1
+    return (count, at) if 0 <= bits <= 2 * (end - at) else (0, FAR)

@@ -25,7 +25,8 @@ FULL = -2
 
 _NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
 _LZ4_MAGIC = 0x184D2204
-_SHORT = 48  # bytes of an LZ4 literal or match
+_STEP, _LONGEST_LITERAL, _LONGEST_MATCH = 32, 60, 256  # of a usual sequence, in bytes
+_INPUT_MARGIN, _OUTPUT_MARGIN = _LONGEST_LITERAL + 16, _LONGEST_LITERAL + _LONGEST_MATCH
 _XERIAL_MAGIC = int.from_bytes(b"\x82SNAPPY\0", signed=True)
 _ZSTD_TOO_SMALL = -70
 _Z_STREAM_END, _Z_FINISH, _Z_GZIP_WINDOW = 1, 4, 31
@@ -102,34 +103,44 @@ def _lz4_length(data: Bytes, at: int, end: int, length: int) -> tuple[int, int]:
 
 
 @inlined
-def _lz4_short_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> tuple[int, int]:
-    """Expand sequences until one is long, or near either end. Returns where it stopped in each buffer.
+def _usual_sequence(
+    data: Bytes, at: int, literals: int, out: Bytes, to: int, distance: int, length: int
+) -> None:
+    """Literal bytes and then a match. Lengths are unpredictable, so it copies fixed sizes."""
+    copy(out, to, data, at, _STEP)
+    if literals > _STEP:
+        copy(out, to + _STEP, data, at + _STEP, _LONGEST_LITERAL - _STEP)
+    to += literals
+    copy(out, to, out, to - distance, _STEP)
+    done = _STEP
+    while done < length:
+        copy(out, to + done, out, to + done - distance, _STEP)
+        done += _STEP
 
-    Random ids make lengths unpredictable, so it copies fixed sizes and never branches on a short length.
-    """
-    while at + 2 * _SHORT <= end and to + 2 * _SHORT <= len(out):
+
+@inlined
+def _lz4_usual_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> tuple[int, int]:
+    """Expand sequences until one is unusual, or near either end. Returns where it stopped in each buffer."""
+    while at + _INPUT_MARGIN <= end and to + _OUTPUT_MARGIN <= len(out):
         token = byte(data, at)
         extended = (token + 16) >> 8
         literals = (token >> 4) + (byte(data, at + 1) & -extended)
-        if literals > _SHORT:
+        if literals > _LONGEST_LITERAL:
             break
         start = at + 1 + extended
         distance, extended = little16(data, start + literals), ((token & 15) + 1) >> 4
         length = 4 + (token & 15) + (byte(data, start + literals + 2) & -extended)
-        if length > _SHORT or not 16 <= distance <= to + literals - first:
+        if length > _LONGEST_MATCH or not _STEP <= distance <= to + literals - first:
             break
-        copy(out, to, data, start, _SHORT)
-        to += literals
-        for step in range(0, _SHORT, 16):
-            copy(out, to + step, out, to + step - distance, 16)
-        at, to = start + literals + 2 + extended, to + length
+        _usual_sequence(data, start, literals, out, to, distance, length)
+        at, to = start + literals + 2 + extended, to + literals + length
     return at, to
 
 
 @inlined
 def _lz4_block(data: Bytes, at: int, end: int, out: Bytes, to: int, first: int) -> int:
     while at < end:
-        at, to = _lz4_short_sequences(data, at, end, out, to, first)
+        at, to = _lz4_usual_sequences(data, at, end, out, to, first)
         token = byte(data, at)
         length, at = _lz4_length(data, at + 1, end, token >> 4)
         if length > end - at:
@@ -195,6 +206,30 @@ def _snappy_element(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
 
 
 @inlined
+def _snappy_usual_sequences(
+    data: Bytes, at: int, end: int, out: Bytes, to: int, first: int
+) -> tuple[int, int]:
+    """As for LZ4. A sequence is a literal element, if there is one, and the match after it."""
+    while at + _INPUT_MARGIN <= end and to + _OUTPUT_MARGIN <= len(out):
+        tag = byte(data, at)
+        has_literals = ((tag & 3) - 1) >> 8  # all bits, or none
+        literals, match = (tag >> 2) + 1 & has_literals, at + ((tag >> 2) + 2 & has_literals)
+        word = little32(data, match)
+        kind, is_short = word & 3, -(word & 1)
+        length = (word >> 2 & 7) + 4 & is_short | (word >> 2 & 63) + 1 & ~is_short
+        distance = (word << 3 & 0x700 | word >> 8 & 0xFF) & is_short | word >> 8 & 0xFFFF & ~is_short
+        if (
+            literals > _LONGEST_LITERAL
+            or not 1 <= kind <= 2
+            or not _STEP <= distance <= to + literals - first
+        ):
+            break
+        _usual_sequence(data, at + 1, literals, out, to, distance, length)
+        at, to = match + 1 + kind, to + literals + length
+    return at, to
+
+
+@inlined
 def _snappy_block(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
     first, size, shift, part = to, 0, 0, 0x80
     while part & 0x80:
@@ -205,6 +240,7 @@ def _snappy_block(data: Bytes, at: int, end: int, out: Bytes, to: int) -> int:
         at += 1
         shift += 7
     while at < end:
+        at, to = _snappy_usual_sequences(data, at, end, out, to, first)
         length, distance, at = _snappy_element(data, at, end)
         if distance == 0 or distance > to - first or (distance < 0 and length > end - at):
             return CORRUPT

@@ -17,19 +17,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime a function cannot allocate, and passing it an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_CONFIG: Any = numba.config  # which sets its attributes as it loads
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
-class _FolderCache(FunctionCache):  # type: ignore[misc]
+class _FolderCache(FunctionCache):
     """Stale after an edit anywhere in this folder. Numba's own watches only the function's file."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+        FunctionCache.__init__(self, function)
         self._cache_file._source_stamp = _SOURCES
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Code with bounds checks is kept apart from code without."""
-        return super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK)
+        return FunctionCache._index_key(self, signature, codegen), bool(_CONFIG.BOUNDSCHECK)
 
 
 def compiled(function: Function) -> Function:
@@ -46,24 +47,6 @@ def inlined(function: Function) -> Function:
     return register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-@inlined
-def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """The zigzag varint of Avro and Kafka at `at`, and the position after it.
-
-    If it is cut off by `end` or longer than ten bytes, that position is `end + 1`. So a caller may read
-    several in a row and check once.
-    """
-    # An unsigned index skips the test for a negative one.
-    if at < end and data[np.uint64(at)] < 0x80:
-        bits = np.int64(data[np.uint64(at)])
-        return (bits >> 1) ^ -(bits & 1), at + 1  # type: ignore[return-value]
-    bits, shift = np.int64(0), 0
-    while at < end:
-        part = np.int64(data[np.uint64(at)])
-        at += 1
-        bits |= (part & 0x7F) << (shift & 63)
-        if part < 0x80:
-            value = np.int64(np.uint64(bits) >> np.uint64(1)) ^ -(bits & 1)
-            return (value, at) if shift < 70 else (0, end + 1)  # type: ignore[return-value]
-        shift += 7
-    return 0, end + 1
+def called(function: Function) -> Function:
+    """The same, for one that is long or seldom runs: copies of it would only slow compiling down."""
+    return register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)

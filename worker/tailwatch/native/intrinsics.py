@@ -1,56 +1,141 @@
-"""Machine instructions that Numba does not offer. None checks its index: callers do."""
+"""Machine instructions that Numba does not offer. They check an index only under NUMBA_BOUNDSCHECK=1."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 from tailwatch.native.compiling import Bytes, inlined
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+VECTOR = 32  # bytes that are compared at once
+_I8, _I32, _I64, _F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _X86_CRC = _TRIPLE.startswith("x86_64") and "+sse4.2" in _FEATURES.split(",")
 _ARM_CRC = _TRIPLE.startswith(("aarch64", "arm64")) and "+crc" in _FEATURES.split(",")
 _HARDWARE_CRC = _X86_CRC or _ARM_CRC
+# Callers leave out the first parameter of an intrinsic, which a type checker cannot know.
+_declare: Callable[[Any], Callable[..., int]] = intrinsic
 
 _CRC_TABLE = np.arange(256, dtype=np.int64)
 for _ in range(8):
     _CRC_TABLE = (_CRC_TABLE >> 1) ^ (_CRC_TABLE & 1) * 0x82F63B78
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, bits: int) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [at]), ir.IntType(bits).as_pointer())
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, size: Any, kind: Any) -> Any:
+    """To the `size` bytes at `at`."""
+    parts = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for edge in (at, builder.add(at, size)):
+            cgutils.do_boundscheck(context, builder, edge, builder.add(parts.nitems, _I64(1)))
+    return builder.bitcast(builder.gep(parts.data, [at]), kind.as_pointer())
 
 
-def _loader(bits: int, big_endian: bool) -> Any:
-    """Big-endian integers are Kafka's, and signed. Little-endian ones are the codecs', and unsigned."""
+def _load(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
+    return builder.load(
+        _pointer(context, builder, signature.args[0], args[0], args[1], _I64(size), kind), align=1
+    )
+
+
+def _loader(bits: int, big_endian: bool) -> Callable[[Bytes, int], int]:
+    """Big-endian integers are Kafka's, and signed. Little-endian ones are unsigned, but for 64 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(_pointer(context, builder, signature.args[0], args[0], args[1], bits), align=1)
+        value = _load(context, builder, signature, args, ir.IntType(bits), bits // 8)
         return builder.sext(builder.bswap(value), _I64) if big_endian else builder.zext(value, _I64)
 
-    return intrinsic(lambda _, data, at: (numba.int64(data, numba.int64), generate))
+    return _declare(lambda _, data, at: (numba.int64(data, numba.int64), generate))
 
 
 big16, big32, big64 = (_loader(bits, big_endian=True) for bits in (16, 32, 64))
 byte, little16, little32, little64 = (_loader(bits, big_endian=False) for bits in (8, 16, 32, 64))
 
 
+def _bytes_within(_: Any, data: Any, at: Any, least: Any, most: Any) -> Any:
+    """A bit for each of the VECTOR bytes at `at` that is from `least` to `most`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _load(context, builder, signature, args, ir.VectorType(_I8, VECTOR), VECTOR)
+        lanes = ir.Constant(ir.VectorType(_I32, VECTOR), None)
+        low, high = (
+            builder.shuffle_vector(builder.insert_element(vector, edge, _I32(0)), vector, lanes)
+            for edge in args[2:]
+        )
+        hits = builder.icmp_unsigned("<=", builder.sub(vector, low), builder.sub(high, low))
+        return builder.zext(builder.bitcast(hits, ir.IntType(VECTOR)), _I64)
+
+    return numba.int64(data, numba.int64, numba.uint8, numba.uint8), generate
+
+
 def _copy(_: Any, out: Any, to: Any, data: Any, at: Any, size: Any) -> Any:
     """Volatile, or LLVM spends seconds vectorizing loops that run once or twice."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _pointer(context, builder, out, args[0], args[1], 8)
-        source = _pointer(context, builder, data, args[2], args[3], 8)
+        target = _pointer(context, builder, out, args[0], args[1], args[4], _I8)
+        source = _pointer(context, builder, data, args[2], args[3], args[4], _I8)
         memmove = builder.module.declare_intrinsic("llvm.memmove", [target.type, source.type, _I64])
         builder.call(memmove, [target, source, args[4], cgutils.true_bit])
 
     return numba.void(out, numba.int64, data, numba.int64, numba.int64), generate
+
+
+def _item_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    parts = context.make_array(signature.args[0])(context, builder, args[0])
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, args[1], parts.nitems)
+    return builder.gep(parts.data, [args[1]])
+
+
+def _get(_: Any, array: Any, index: Any) -> Any:
+    """`array[index]` of an array of integers, without the test for an index that counts from the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item = builder.load(_item_pointer(context, builder, signature, args))
+        return context.cast(builder, item, array.dtype, numba.int64)
+
+    return numba.int64(array, numba.int64), generate
+
+
+def _put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, likewise."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _item_pointer(context, builder, signature, args))
+
+    return numba.void(array, numba.int64, array.dtype), generate
+
+
+def _instruction(signature: Any, generate: Callable[..., Any]) -> Any:
+    return signature, lambda _context, builder, _signature, args: generate(builder, *args)
+
+
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return _instruction(numba.float64(*[numba.float64] * 3), ir.IRBuilder.fma)
+
+
+def _shift_right(_: Any, bits: Any, count: Any) -> Any:
+    """Fills with zeros, where `>>` repeats the sign."""
+    return _instruction(numba.int64(numba.int64, numba.int64), ir.IRBuilder.lshr)
+
+
+def _as_float(_: Any, bits: Any) -> Any:
+    return _instruction(numba.float64(numba.int64), lambda builder, bits: builder.bitcast(bits, _F64))
+
+
+def _widen_float(_: Any, bits: Any) -> Any:
+    """From the bits of a 32-bit float to those of the same number in 64."""
+
+    def generate(builder: Any, bits: Any) -> Any:
+        single = builder.bitcast(builder.trunc(bits, _I32), ir.FloatType())
+        return builder.bitcast(builder.fpext(single, _F64), _I64)
+
+    return _instruction(numba.int64(numba.int64), generate)
 
 
 def _crc_word(_: Any, crc: Any, word: Any) -> Any:
@@ -62,8 +147,11 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
     return numba.int64(numba.int64, numba.int64), generate
 
 
-copy: Any = intrinsic(_copy)
-crc_word: Any = intrinsic(_crc_word)
+bytes_within, copy, crc_word, get, put = map(_declare, (_bytes_within, _copy, _crc_word, _get, _put))
+multiply_add, shift_right, as_float, widen_float = map(
+    _declare, (_multiply_add, _shift_right, _as_float, _widen_float)
+)
+trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
 
 
 @inlined

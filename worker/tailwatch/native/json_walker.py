@@ -1,191 +1,282 @@
-"""The compiled walk over JSON events with the standard field names, in any order.
-
-It passes over any row with an escape, a nested value or a number that it cannot convert exactly.
-A position past `end` stands for failure, and every step hands that on.
-"""
+"""Follows a plan through JSON records, and checks the grammar of all that it skips."""
 
 import numpy as np
 
-from tailwatch.model.validity import MAX_LABELS, MAX_NAME_LENGTH, MAX_RECORD_BYTES, MAX_VALUE_LENGTH
-from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.key_table import DEFERRED, Keys, Rows, accept, find_label, open_row
-from tailwatch.native.scan import (
-    BLOCK,
-    I64,
-    U64,
-    byte_at,
-    bytes_within,
-    divide_exactly,
-    is_ascii,
-    is_utf8,
-    load_word,
-    read_digits,
-    trailing_zeros,
+from tailwatch.digest.arrays import Ints
+from tailwatch.native.cells import (
+    BYTES,
+    EVENT_END,
+    EVENT_START,
+    EXTENT_WORDS,
+    JSON_NUMBER,
+    KIND_BITS,
+    MOST_EVENTS,
+    NULL,
+    OPAQUE,
+    ROOT,
+    STACK_SIZE,
+    TEXT,
+    UNSURE,
+    Cells,
+    Values,
+    clear,
+    fill,
 )
+from tailwatch.native.compiling import Bytes, called, compiled, inlined
+from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, get, little32, put, trailing_zeros
+from tailwatch.native.scanning import FAR, count_digits, find_name, may_hold_json
 
-_QUOTE, _BACKSLASH, _COLON, _COMMA, _OPEN, _CLOSE, _DOT, _MINUS, _PLUS, _ZERO, _E, _SPACE = b'"\\:,{}.-+0e '
-_WHITESPACE = sum(1 << byte for byte in b" \t\r\n")
+# A plan is made of nodes, each of which describes a value. Node 0 stands for a value that is skipped.
+ROLE = 0
+CELL = 1  # where among an event's words the value goes, or -1
+MARK = 2  # a bit that shows if an event has the node twice
+ITEM = 3  # the node of its items, if it is a list
+NAMES = 4  # the list of its members' names, which gives their nodes; or 0
 
-Text = tuple[int, int, int]  # its length, first eight bytes and the rest
+FIELD = 1
+LABELS = 2  # a field whose members count only if it is an object, and not a string that holds one
+PAIR, PAIR_KEY, PAIR_VALUE = 3, 4, 5  # an item such as {"key": ..., "value": ...}, and its two members
+ABOVE_EVENTS, EVENT = 6, 7
+DEFER = 8
 
-
-def _text(text: bytes) -> Text:
-    return len(text), int.from_bytes(text[:8], "little"), int.from_bytes(text[8:], "little")
-
-
-_TIMESTAMP, _LATENCY, _TRACE, _SERVICE, _LABELS = (
-    _text(b'"%s"' % name) for name in (b"timestamp", b"latency_ms", b"trace_id", b"service", b"labels")
-)
-_NULL, _TRUE, _FALSE = map(_text, (b"null", b"true", b"false"))
+_QUOTE, _BACKSLASH, _COLON, _COMMA, _DOT, _MINUS, _PLUS, _ZERO, _E, _U, _SPACE = b'"\\:,.-+0eu '
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST = b"{}["
+_WHITESPACE = sum(1 << code for code in b" \t\r\n")
+_NULL, _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"null", b"true", b"fals"))
+_ESCAPED = np.full(256, -1, np.int8)
+_ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX_DIGITS = np.full(256, -1, np.int8)
+_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_NOT_YET, _TAKEN = -1, -2
 
 
 @compiled
-def walk_json(rows: Rows, keys: Keys) -> None:
-    for row in range(len(rows.starts)):
-        if rows.key[U64(row)] != DEFERRED:
-            continue
-        data, at, end = open_row(rows, keys, row)
-        is_object = 0 < end - at <= MAX_RECORD_BYTES and byte_at(data, at) == _OPEN
-        if is_object and (is_ascii(data, at, end) or is_utf8(data, at, end)):
-            _read_event(rows, keys, row, data, at, end)
+def walk_json(values: Values, table: Ints, cells: Cells) -> int:
+    """Returns the number of events."""
+    count = 0
+    for index in range(len(values.rows)):
+        row = get(values.rows, index)
+        start = get(values.starts, row)
+        at, end = start + values.prefix_bytes, start + get(values.lengths, row)
+        count = max(count, _read_record(values.data, at, end, table, cells, row, count))
+    return count
 
 
 @inlined
-def _read_event(rows: Rows, keys: Keys, row: int, data: Bytes, at: int, end: int) -> None:
-    time_ms, latency_ms, service, has_labels = -1, np.nan, (at, at), False
+def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row: int, count: int) -> int:  # noqa: C901
+    """One loop and a stack, as compiled code that is inlined cannot call itself.
+
+    `parent` is the node of the innermost open object, or of the items of an open list, and `closer` ends
+    it. A string that holds JSON is opened too. `state` is, in a pair, the node that its key named; above
+    events, how many ways on were met beyond the first; and in a string, the end of what is around it.
+    """
+    words, stack, most_events = cells.words, cells.stack, min(len(cells.rows), count + MOST_EVENTS)
+    parent, closer, state, depth, marks = get(table, ROOT), 0, _NOT_YET, 0, 0
     while True:
-        at = _skip_space(data, at + 1, end)
+        node = parent
+        at = _skip_space(data, at, end)
+        if closer == _CLOSE_OBJECT:
+            if byte(data, at) != _QUOTE:
+                return UNSURE
+            start = at + 1
+            stop, at = _read_string(data, start, end, parent != 0)
+            if at >= end:
+                return UNSURE
+            at = _skip_space(data, at, end)
+            if byte(data, at) != _COLON:
+                return UNSURE
+            at = _skip_space(data, at + 1, end)
+            node = find_name(table, get(table, parent + NAMES), data, start, stop) if parent else 0
+            if node:
+                if marks & get(table, node + MARK):
+                    return UNSURE
+                marks |= get(table, node + MARK)
+                if get(table, node + ROLE) == PAIR_VALUE:
+                    if state < 0 or (state and byte(data, at) | 0x20 == _OPEN_OBJECT):
+                        return UNSURE
+                    node, state = state, _TAKEN if state else 0
+                elif get(table, node + ROLE) >= ABOVE_EVENTS:
+                    state += 1
         if at >= end:
-            return
-        if _starts_with(data, at, _TIMESTAMP):
-            time_ms, at = _read_integer(data, _skip_colon(data, at + _TIMESTAMP[0], end), end)
-        elif _starts_with(data, at, _LATENCY):
-            latency_ms, at = _read_number(data, _skip_colon(data, at + _LATENCY[0], end), end)
-        elif _starts_with(data, at, _SERVICE):
-            start = _skip_colon(data, at + _SERVICE[0], end)
-            at = _skip_string(data, start, end, MAX_NAME_LENGTH)
-            service = start + 1, at - 1
-        elif _starts_with(data, at, _LABELS):
-            at = (
-                end + 1
-                if has_labels
-                else _read_labels(keys, data, _skip_colon(data, at + _LABELS[0], end), end)
-            )
-            has_labels = True
+            return UNSURE
+
+        first, start, opened = byte(data, at), at, 0
+        role, cell = get(table, node + ROLE) if node else 0, get(table, node + CELL) if node else -1
+        if first | 0x20 == _OPEN_OBJECT:  # or a list
+            if cell >= 0 or role in (PAIR_KEY, DEFER):
+                return UNSURE
+            if first == _OPEN_LIST:
+                node = get(table, node + ITEM) if node else 0
+                if role >= ABOVE_EVENTS and not node:
+                    return UNSURE
+            elif role == EVENT:
+                if count == most_events:
+                    return UNSURE
+                clear(words, count * cells.width, (count + 1) * cells.width)
+                put(cells.rows, count, row)
+                put(cells.extents, EXTENT_WORDS * count + EVENT_START, at)
+                marks = 0
+            opened, at = first + 2, at + 1
         else:
-            at = _skip_member(keys, data, at, end)
-        at = _skip_space(data, at, end)
-        if byte_at(data, at) != _COMMA:
-            break
-    if byte_at(data, at) == _CLOSE and _skip_space(data, at + 1, end) == end:
-        accept(rows, keys, row, data, service, time_ms, latency_ms)
+            if first == _QUOTE:
+                stop, at = _read_string(data, start + 1, end, node != 0)
+                tag, payload = TEXT | (stop - start - 1) << KIND_BITS, start + 1
+            else:
+                tag, payload, at = _read_literal(data, at)
+                stop = at
+            if at >= end or role >= ABOVE_EVENTS:
+                return UNSURE
+            if cell >= 0 and not fill(words, count * cells.width + cell, tag, payload):
+                return UNSURE
+            if role == PAIR_KEY:
+                if state != _NOT_YET or first != _QUOTE:
+                    return UNSURE
+                state = find_name(table, get(table, node + NAMES), data, payload, stop)
+                if state:
+                    if marks & get(table, state + MARK):
+                        return UNSURE
+                    marks |= get(table, state + MARK)
+            elif first == _QUOTE and node and get(table, node + NAMES) and role <= LABELS:
+                opened = _QUOTE if may_hold_json(data, payload, stop) else 0
+                if opened and (cell >= 0 or role == LABELS or byte(data, payload) != _OPEN_OBJECT):
+                    return UNSURE
 
+        if opened:
+            if depth + 4 > STACK_SIZE:
+                return UNSURE
+            put(stack, depth, parent)
+            put(stack, depth + 1, closer)
+            put(stack, depth + 2, state)
+            put(stack, depth + 3, at)
+            parent, closer, state, depth = node, opened, _NOT_YET, depth + 4
+            if opened == _QUOTE:
+                at, end, state = payload, stop, end
+                continue
+            at = _skip_space(data, at, end)
+            if byte(data, at) != closer:
+                continue
 
-@inlined
-def _read_labels(keys: Keys, data: Bytes, at: int, end: int) -> int:
-    if byte_at(data, at) != _OPEN:
-        return end + 1
-    if byte_at(data, at + 1) == _CLOSE:
-        return at + 2
-    for _ in range(MAX_LABELS):
-        name = _skip_space(data, at + 1, end)
-        name_end = _skip_string(data, name, end, MAX_NAME_LENGTH)
-        start = _skip_colon(data, name_end, end)
-        if byte_at(data, start) == _QUOTE:
-            at = _skip_string(data, start, end, MAX_VALUE_LENGTH)
-            start, stop = start + 1, at - 1
-        else:  # a status code, say, whose digits are its text
-            stop = at = _read_integer(data, start, end)[1]
-        if at >= end:
-            break
-        label = find_label(keys, data, name + 1, name_end - 1)
-        if label >= 0:
-            keys.labels[U64(label)], keys.labels[U64(label + 1)] = start, stop
-        at = _skip_space(data, at, end)
-        if byte_at(data, at) != _COMMA:
-            return at + 1 if byte_at(data, at) == _CLOSE else end + 1
-    return end + 1
-
-
-@inlined
-def _skip_member(keys: Keys, data: Bytes, start: int, end: int) -> int:
-    """The trace id, or a field that nothing reads. One that stands in for a label fails."""
-    if _starts_with(data, start, _TRACE):
-        at, limit = start + _TRACE[0], MAX_NAME_LENGTH
-    else:
-        at, limit = _skip_string(data, start, end, MAX_NAME_LENGTH), MAX_RECORD_BYTES
-        if at > end or find_label(keys, data, start + 1, at - 1) >= 0:
-            return end + 1
-    at = _skip_colon(data, at, end)
-    first = byte_at(data, at)
-    if first == _QUOTE:
-        return _skip_string(data, at, end, limit)
-    if _starts_with(data, at, _NULL) or _starts_with(data, at, _TRUE):
-        return at + _NULL[0]
-    if _starts_with(data, at, _FALSE):
-        return at + _FALSE[0]
-    return _read_number(data, at + (first == _MINUS), end)[1]
-
-
-@inlined
-def _starts_with(data: Bytes, at: int, text: Text) -> bool:
-    length, low, high = text
-    if length < 8:
-        return bool(I64(load_word(data, at)) & ((1 << 8 * length) - 1) == low)
-    return bool(
-        I64(load_word(data, at)) == low
-        and I64(load_word(data, at + 8)) & ((1 << 8 * (length - 8)) - 1) == high
-    )
-
-
-@inlined
-def _skip_colon(data: Bytes, at: int, end: int) -> int:
-    if byte_at(data, at) != _COLON:
-        at = _skip_space(data, at, end)
-    return _skip_space(data, at + 1, end) if at < end and byte_at(data, at) == _COLON else end + 1
+        while True:  # close all that ends here
+            at = _skip_space(data, at, end)
+            if depth == 0:
+                return count if at == end else UNSURE
+            if closer == _QUOTE:
+                if at != end:
+                    return UNSURE
+                at, end = get(stack, depth - 1), state
+            else:
+                last, at = byte(data, at), at + 1
+                if at > end or (last != _COMMA and last != closer):
+                    return UNSURE
+                if last == _COMMA:
+                    break
+                role = get(table, parent + ROLE) if parent and closer == _CLOSE_OBJECT else 0
+                if role == EVENT:
+                    put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
+                    count += 1
+                elif role == ABOVE_EVENTS and state != 0:
+                    return UNSURE
+                elif role == PAIR and state > 0:
+                    # Jaeger has no `value`, but a member for each type. The whole pair stands for it.
+                    start, cell = get(stack, depth - 1), count * cells.width + get(table, state + CELL)
+                    if get(table, state + NAMES) or not fill(
+                        words, cell, BYTES | (at - start) << KIND_BITS, start
+                    ):
+                        return UNSURE
+            depth -= 4
+            parent, closer, state = get(stack, depth), get(stack, depth + 1), get(stack, depth + 2)
 
 
 @inlined
 def _skip_space(data: Bytes, at: int, end: int) -> int:
-    while byte_at(data, at) <= _SPACE and at < end and _WHITESPACE >> byte_at(data, at) & 1:
+    while byte(data, at) <= _SPACE and at < end and _WHITESPACE >> byte(data, at) & 1:
         at += 1
     return at
 
 
 @inlined
-def _skip_string(data: Bytes, start: int, end: int, limit: int) -> int:
-    """The position after the closing quote."""
-    if byte_at(data, start) != _QUOTE:
-        return end + 1
-    at = start + 1
+def _read_string(data: Bytes, start: int, end: int, is_needed: bool) -> tuple[int, int]:
+    """Where its text ends, and the position after its closing quote or FAR.
+
+    If it is needed, its escapes are undone in place, which can only shorten it.
+    """
+    at, first_escape = start, FAR
     while at < end:
         stops = bytes_within(data, at, _QUOTE, _QUOTE) | bytes_within(data, at, _BACKSLASH, _BACKSLASH)
         stops |= bytes_within(data, at, 0, _SPACE - 1)
-        if stops:
-            at += trailing_zeros(stops)
-            return at + 1 if at < end and byte_at(data, at) == _QUOTE and at - start <= limit + 1 else end + 1
-        at += BLOCK
-    return end + 1
+        if not stops:
+            at += VECTOR
+            continue
+        at += trailing_zeros(stops)
+        if byte(data, at) == _QUOTE:
+            is_escaped = is_needed and first_escape < at < end
+            return _unescape(data, first_escape, at) if is_escaped else at, at + 1
+        first_escape = min(first_escape, at)
+        at = _read_escape(data, at)[1] if byte(data, at) == _BACKSLASH else FAR
+    return start, FAR
+
+
+@called
+def _read_escape(data: Bytes, at: int) -> tuple[int, int]:
+    """The code point, and the position after the escape or FAR."""
+    if byte(data, at + 1) != _U:
+        code = get(_ESCAPED, byte(data, at + 1))
+        return code, at + 2 if code >= 0 else FAR
+    code = _read_hex(data, at + 2)
+    if not 0xD800 <= code < 0xE000:
+        return code, at + 6 if code >= 0 else FAR
+    low = _read_hex(data, at + 8) - 0xDC00
+    is_pair = code < 0xDC00 and 0 <= low < 0x400 and byte(data, at + 6) == _BACKSLASH
+    return 0x10000 + ((code - 0xD800) << 10) + low, at + 12 if is_pair and byte(data, at + 7) == _U else FAR
 
 
 @inlined
-def _read_integer(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """One with no sign. If more of a number follows, the caller finds no comma there."""
-    if byte_at(data, at) == _ZERO:
-        return 0, at + 1
-    return read_digits(data, at, end, 0)
+def _read_hex(data: Bytes, at: int) -> int:
+    """Four digits. Negative if they are not."""
+    code = 0
+    for digit in range(4):
+        code = code << 4 | get(_HEX_DIGITS, byte(data, at + digit))
+    return code
+
+
+@called
+def _unescape(data: Bytes, at: int, end: int) -> int:
+    to = at
+    while at < end:
+        code, following = byte(data, at), 0
+        if code == _BACKSLASH:
+            code, at = _read_escape(data, at)
+            following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)  # bytes of UTF-8
+        else:
+            at += 1
+        put(data, to, 0xFF80 >> following | code >> 6 * following if following else code)
+        to += 1
+        while following:
+            following -= 1
+            put(data, to, 0x80 | code >> 6 * following & 0x3F)
+            to += 1
+    for unused in range(to, end):
+        put(data, unused, 0)  # so that no other JSON looks the same
+    return to
 
 
 @inlined
-def _read_number(data: Bytes, at: int, end: int) -> tuple[float, int]:
-    digits, at = _read_integer(data, at, end)
-    decimals = 0
-    if byte_at(data, at) == _DOT:
-        digits, stop = read_digits(data, at + 1, end, digits)
-        decimals, at = stop - at - 1, stop
-    if byte_at(data, at) | 0x20 == _E:
-        sign = byte_at(data, at + 1)
-        exponent, at = read_digits(data, at + 1 + (sign == _MINUS) + (sign == _PLUS), end, 0)
-        decimals += exponent if sign == _MINUS else -exponent
-    number = divide_exactly(digits, decimals)
-    return number, at if number >= 0 else end + 1
+def _read_literal(data: Bytes, start: int) -> tuple[int, int, int]:
+    """A number, true, false or null: its cell, and the position after it or FAR."""
+    at = start + (byte(data, start) == _MINUS)
+    digits = count_digits(data, at)
+    if digits == 0:
+        word = little32(data, start)
+        if word == _NULL or word == _TRUE:  # noqa: SIM109
+            return NULL if word == _NULL else OPAQUE, 1, start + 4
+        return OPAQUE, 0, start + 5 if word == _FALS and byte(data, start + 4) == _E else FAR
+    is_valid = digits == 1 or byte(data, at) != _ZERO
+    at += digits
+    if byte(data, at) == _DOT:
+        digits = count_digits(data, at + 1)
+        at, is_valid = at + 1 + digits, is_valid and digits > 0
+    if byte(data, at) | 0x20 == _E:
+        at += 1 + (byte(data, at + 1) == _MINUS) + (byte(data, at + 1) == _PLUS)
+        digits = count_digits(data, at)
+        at, is_valid = at + digits, is_valid and 0 < digits <= 2  # more could overflow
+    return JSON_NUMBER | (at - start) << KIND_BITS, start, at if is_valid else FAR

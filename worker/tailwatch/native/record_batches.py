@@ -5,13 +5,13 @@ import numpy as np
 from tailwatch.digest.arrays import Ints
 from tailwatch.model.columns import SCHEMA_ID_HEADER
 from tailwatch.native.codecs import CORRUPT, FULL, expand
-from tailwatch.native.compiling import Bytes, compiled, inlined, read_varint
+from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import big16, big32, big64, byte, crc32c
 
-# Why a walk stopped, beside CORRUPT and FULL.
+# Why `split_records` stopped, beside CORRUPT and FULL.
 OK, BAD_CRC, OLD_FORMAT = 0, -3, -4
 
-# The columns that a walk fills. The last three list the records that have a schema id header.
+# The columns that it fills. The last three list the records that have a schema id header.
 OFFSET, TIMESTAMP, KEY_START, KEY_LENGTH, VALUE_START, VALUE_LENGTH, ID_ROW, ID_START, ID_LENGTH = range(9)
 COLUMNS = 9
 
@@ -24,6 +24,29 @@ _SCHEMA_ID = np.frombuffer(SCHEMA_ID_HEADER.encode(), np.uint8).copy()
 
 
 @inlined
+def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The zigzag varint at `at`, and the position after it. Unlike the walkers' own, it needs no slack.
+
+    If it is cut off by `end` or longer than ten bytes, that position is `end + 1`. So a caller may read
+    several in a row and check once.
+    """
+    # An unsigned index skips the test for a negative one.
+    if at < end and data[np.uint64(at)] < 0x80:
+        bits = np.int64(data[np.uint64(at)])
+        return (bits >> 1) ^ -(bits & 1), at + 1  # type: ignore[return-value]
+    bits, shift = np.int64(0), 0
+    while at < end:
+        part = np.int64(data[np.uint64(at)])
+        at += 1
+        bits |= (part & 0x7F) << (shift & 63)
+        if part < 0x80:
+            value = np.int64(np.uint64(bits) >> np.uint64(1)) ^ -(bits & 1)
+            return (value, at) if shift < 70 else (0, end + 1)  # type: ignore[return-value]
+        shift += 7
+    return 0, end + 1
+
+
+@inlined
 def _batch_end(data: Bytes, batch: int) -> int:
     """Where the batch ends; 0 if the fetch cut it off; negative if it cannot be read."""
     if len(data) - batch <= _MAGIC:
@@ -31,7 +54,7 @@ def _batch_end(data: Bytes, batch: int) -> int:
     magic = byte(data, batch + _MAGIC)
     if magic < 2:
         return OLD_FORMAT
-    end: int = batch + _LEADER_EPOCH + big32(data, batch + _LENGTH)
+    end = batch + _LEADER_EPOCH + big32(data, batch + _LENGTH)
     if magic > 2 or end < batch + _RECORDS:
         return CORRUPT
     return end if end <= len(data) else 0
@@ -74,7 +97,7 @@ def _is_aborted(data: Bytes, batch: int, aborted: Ints) -> bool:
 @inlined
 def _field(out: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """Nullable bytes: their start, their length, and the position after them, past `end` if they are bad."""
-    length, start = read_varint(out, at, end)
+    length, start = _read_varint(out, at, end)
     if length < -1 or length > end - start:
         return 0, -1, end + 1
     return start, length, start + max(length, 0)
@@ -84,7 +107,7 @@ def _field(out: Bytes, at: int, end: int) -> tuple[int, int, int]:
 def _headers(out: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The schema id header's start and length (-1 without one), and the position after the headers."""
     id_start, id_length = 0, -1
-    count, at = read_varint(out, at, end)
+    count, at = _read_varint(out, at, end)
     while count > 0 and at <= end:
         name, name_length, at = _field(out, at, end)
         start, length, at = _field(out, at, end)
@@ -110,12 +133,12 @@ def _records(
     base_time = big64(data, batch + (_MAX_TIMESTAMP if appended else _BASE_TIMESTAMP))
     previous_delta = -1
     for _ in range(big32(data, batch + _COUNT)):
-        length, at = read_varint(out, at, end)
+        length, at = _read_varint(out, at, end)
         if not 0 < length <= end - at:
             return CORRUPT, 0
         stop = at + length
-        time_delta, at = read_varint(out, at + 1, stop)  # after a byte of unused attributes
-        delta, at = read_varint(out, at, stop)
+        time_delta, at = _read_varint(out, at + 1, stop)  # after a byte of unused attributes
+        delta, at = _read_varint(out, at, stop)
         key_start, key_length, at = _field(out, at, stop)
         value_start, value_length, at = _field(out, at, stop)
         id_start, id_length, at = _headers(out, at, stop)

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from tailwatch.core.slo.judge import Verdict
 from tailwatch.model.columns import Source
 from tailwatch.model.series import Series
+from tailwatch.model.slow_reasons import SLOW_REASONS
 from tailwatch.model.validity import RejectReason
 from tailwatch.runtime.exposition import Exposition
 from tailwatch.runtime.request_counters import RequestCounters, request_text
@@ -82,6 +83,7 @@ class Metrics(Collector):
         # `increase()` misses the first burst of a counter that was not there before.
         for labelled, values in (
             (self.rejected, get_args(RejectReason)),
+            (self.slow_path, tuple(SLOW_REASONS)),
             (self.lost, ("ingest", "agent")),
             (self.output, ("window", "rollup", "alert")),
         ):

@@ -1,8 +1,8 @@
-"""Whole batches: the compiled walk takes the common records, and the plain decoder all the others."""
+"""Whole batches: the compiled walkers take the common records, and the plain decoder all the others."""
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from tailwatch.config.settings import RollupSettings, Settings
 from tailwatch.inputs.decoding.plain import PlainDecoder
 from tailwatch.inputs.decoding.series_table import SeriesTable
-from tailwatch.inputs.decoding.slow_path import SlowPathLog, summarize
+from tailwatch.inputs.decoding.slow_path import REASON_CODES, SlowPathLog, summarize
 from tailwatch.inputs.decoding.uploads import Upload, gather_uploads
 from tailwatch.model.columns import Decoded, Event, Events, Records, Reject
 from tailwatch.model.validity import END_OF_TIME_MS, Invalid
@@ -27,10 +27,11 @@ class Decoder:
         self._is_retry = False
         self.record_count = 0
         self.slow_path: Counter[str] = Counter()
+        """How many of those records compiled code left to the plain decoder, by reason."""
         self._taken: tuple[int, Counter[str]] = (0, Counter())
         self._log = SlowPathLog()
         self._fast = None
-        if compiled and settings.input.format != "otlp" and not isinstance(settings, RollupSettings):
+        if compiled and not isinstance(settings, RollupSettings):
             from tailwatch.inputs.decoding.fast import FastDecoder  # loads Numba
 
             self._fast = FastDecoder(settings, self.plain)
@@ -45,15 +46,26 @@ class Decoder:
         self._is_retry = True
         if self._table.is_full:
             self._table = SeriesTable(self._settings.group_by)
-        parts: list[Decoded] = []
-        rows: Sequence[int] = range(len(records))
+        slow: Counter[str] = Counter()
         if self._fast:
-            decoded, rows = self._fast.decode(records, latest_ms, self._table)
-            parts.append(decoded)
-        if rows:
-            parts += self._decode_plainly(records, rows, latest_ms)
+            parts, left = self._fast.decode(records, latest_ms, self._table)
+            if left.any():
+                plain_parts, upload_rows = self._decode_plainly(
+                    records, np.flatnonzero(left).tolist(), latest_ms
+                )
+                parts += plain_parts
+                left[upload_rows] = 0  # a digest stands for many events, so it needs no faster path
+                left[[reject.row for part in plain_parts for reject in part.rejects]] = REASON_CODES[
+                    "invalid"
+                ]
+                slow.update(
+                    {reason: int(np.count_nonzero(left == code)) for reason, code in REASON_CODES.items()}
+                )
+            slow["naming"] += self._fast.take_costly_keys()
+            slow = +slow
+        else:
+            parts, _ = self._decode_plainly(records, range(len(records)), latest_ms)
         self._is_retry = False
-        slow = Counter(format=len(rows)) if rows and not any(part.uploads for part in parts) else Counter()
         self.record_count += len(records)
         self.slow_path += slow
         self._log.add(len(records), slow)
@@ -72,7 +84,10 @@ class Decoder:
     def slow_path_summary(self) -> str | None:
         return summarize(self.record_count, self.slow_path) if self.slow_path else None
 
-    def _decode_plainly(self, records: Records, rows: Iterable[int], latest_ms: int) -> list[Decoded]:
+    def _decode_plainly(
+        self, records: Records, rows: Iterable[int], latest_ms: int
+    ) -> tuple[list[Decoded], list[int]]:
+        """Also gives the rows that held uploads."""
         # Events are not kept whole, as they can be many times the size of their records.
         times_ms, latencies_ms, indexes = array("q"), array("d"), array("i")
         event_rows, places = array("i"), array("i")
@@ -111,4 +126,4 @@ class Decoder:
         parts = [Decoded([events], [], rejects, excluded)]
         if uploads:
             parts.append(gather_uploads(uploads, self._settings, self.plain.mapping, latest_ms))
-        return parts
+        return parts, list(uploads)

@@ -3,16 +3,11 @@
 import logging
 from collections import Counter
 
+from tailwatch.model.slow_reasons import SLOW_REASONS
+
 log = logging.getLogger(__name__)
 
-REASONS = {
-    "format": "no plan covers their format or schema with these settings",
-    "structure": "a named field is repeated, or is in an unusual place or of an unusual type",
-    "time": "the time is spelled in an unusual way",
-    "latency": "the latency is spelled in an unusual way",
-    "naming": "the fields that name their series have very long or very many values",
-    "invalid": "they cannot be counted, and become dead letters",
-}
+REASON_CODES = {reason: code for code, reason in enumerate(SLOW_REASONS, 1)}
 # A log line needs this many slow records, and this share of those read since the last such number.
 _ENOUGH_RECORDS, _ENOUGH_SHARE = 100, 0.01
 
@@ -39,5 +34,5 @@ class SlowPathLog:
 
 
 def summarize(records: int, slow: Counter[str]) -> str:
-    reasons = "; ".join(f"{count:,} because {REASONS[reason]}" for reason, count in slow.most_common())
+    reasons = "; ".join(f"{count:,} because {SLOW_REASONS[reason]}" for reason, count in slow.most_common())
     return f"{slow.total() / records:.1%} of {records:,} records took the slow path: {reasons}"

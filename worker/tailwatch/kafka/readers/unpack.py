@@ -14,17 +14,19 @@ from tailwatch.native.codecs import CORRUPT, FULL, Codecs
 from tailwatch.native.compiling import Bytes
 from tailwatch.native.record_batches import BAD_CRC, COLUMNS, ID_ROW, OLD_FORMAT
 
-# Room for one `Records`. It grows only for a single batch that needs more, by at most `MAX_GROWTH`.
+# Room for one `Records`. It grows only for a single batch that needs more.
 BUFFER_BYTES = 3 << 20
 ROWS = 50_000
-MAX_GROWTH = 256
+# The largest batch, with all that ingest makes of it, must fit in the chart's ingest pod of 1 GiB.
+MAX_BATCH_BYTES = 192 << 20
+MAX_BATCH_RECORDS = 800_000
 _BLOCKS_A_FLUSH = 32  # ingest holds this many, and then frees them together
 
 _FAULTS = {
     BAD_CRC: "fails its CRC",
     CORRUPT: "is malformed",
     OLD_FORMAT: "is in the format of Kafka 0.10 or earlier, which only --reader confluent reads",
-    FULL: f"expands past the limit of {BUFFER_BYTES * MAX_GROWTH >> 20} MiB or {ROWS * MAX_GROWTH:,} records",
+    FULL: f"expands past the limit of {MAX_BATCH_BYTES >> 20} MiB or {MAX_BATCH_RECORDS:,} records",
 }
 
 
@@ -46,7 +48,7 @@ class FetchedBatches:
 
 
 def aborted_table(transactions: Iterable[tuple[int, int]]) -> Ints:
-    """A fetch's aborted transactions (producer, first offset), as the walk wants them."""
+    """A fetch's aborted transactions (producer, first offset), as `split_records` wants them."""
     return np.array([(*transaction, 1) for transaction in sorted(transactions)], np.int64).reshape(-1, 3)
 
 
@@ -63,10 +65,10 @@ class Unpacker:
 
     def take(self, fetched: FetchedBatches, position: int) -> Records:
         """Take some batches off the front. A bad one raises only once those before it have been taken."""
-        growth = 1
+        size_bytes, most_rows = BUFFER_BYTES, ROWS
         while True:
-            buffer = self._buffers.take(growth * BUFFER_BYTES)
-            columns = self._columns.take(growth * 8 * COLUMNS * ROWS).view(np.int64).reshape(COLUMNS, -1)
+            buffer = self._buffers.take(size_bytes)
+            columns = self._columns.take(8 * COLUMNS * most_rows).view(np.int64).reshape(COLUMNS, -1)
             status, passed, next_offset, used, rows, ids = record_batches.split_records(
                 fetched.data,
                 position,
@@ -78,9 +80,12 @@ class Unpacker:
             )
             if passed or status == record_batches.OK:
                 break
-            if status != FULL or growth == MAX_GROWTH:
+            if status != FULL or size_bytes >= MAX_BATCH_BYTES:
                 raise UnreadableBatch(fetched.source, position, status)
-            growth *= 4
+            size_bytes, most_rows = (
+                min(4 * size_bytes, MAX_BATCH_BYTES),
+                min(4 * most_rows, MAX_BATCH_RECORDS),
+            )
         fetched.data = fetched.data[passed:]
         schema_ids = _schema_ids(buffer, columns[ID_ROW:, :ids])
         buffer, columns = buffer[:used], columns[:ID_ROW, :rows]

@@ -1,0 +1,75 @@
+"""The compiled decoder against the plain one, with all that the walkers touch against guard pages."""
+
+import random
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
+from tailwatch.config.settings import Settings
+from tailwatch.inputs.decoding import Decoder
+from tailwatch.inputs.decoding.fast import FastDecoder
+from tailwatch.inputs.decoding.plans.plan import Workspace
+from tailwatch.inputs.decoding.plans.table import PlanTable
+from tests.fuzz.cases import WRITERS
+from tests.fuzz.guard_pages import guarded
+from tests.inputs.decoding.samples import NOW_MS, mutate, records_of, rows_of, whole_events
+
+_RECORDS = 40
+
+
+def check_decoders(kind, seed, folder, registry):
+    """One random plan on two batches. Returns how many records there were, and how many were compiled."""
+    rng = random.Random(seed)
+    given, write = WRITERS[kind](rng, folder, registry)
+    settings = Settings(**given)
+    with guard_pages(at_start=rng.random() < 0.3):
+        fast, plain = Decoder(settings), Decoder(settings, compiled=False)
+        for damaged_share in (0, 0.6):
+            values = [write() for _ in range(_RECORDS)]
+            values = [_damaged(rng, value) if rng.random() < damaged_share else value for value in values]
+            keys = [rng.choice([b"a", b"b", b"", None, b"\xff"]) for _ in values]
+            headers = {}
+            for row, value in enumerate(values):
+                if "registry" in given and value and rng.random() < 0.2:
+                    headers[row], values[row] = value[:5], value[5:]
+            records = records_of(values, keys, headers)
+            assert_agree(fast, plain, replace(records, buffer=guarded(records.buffer)))
+    return Counter(records=fast.record_count, compiled=fast.record_count - fast.slow_path.total())
+
+
+def assert_agree(fast, plain, records):
+    ours, reference = fast.decode(records, NOW_MS), plain.decode(records, NOW_MS)
+    assert ours.rejects == reference.rejects, set(ours.rejects) ^ set(reference.rejects)
+    assert ours.excluded == reference.excluded
+    assert rows_of(ours) == rows_of(reference), set(rows_of(ours)) ^ set(rows_of(reference))
+    assert sorted(map(repr, whole_events(ours))) == sorted(map(repr, whole_events(reference)))
+    return ours
+
+
+@contextmanager
+def guard_pages(at_start=False):
+    values_of, cells_of, finish = FastDecoder._values, Workspace.cells, PlanTable.finish
+
+    def guard_each(arrays):
+        return arrays._make(part if isinstance(part, int) else guarded(part, at_start) for part in arrays)
+
+    with (
+        patch.object(FastDecoder, "_values", lambda *call: guard_each(values_of(*call))),
+        patch.object(Workspace, "cells", lambda *call: guard_each(cells_of(*call))),
+        patch.object(PlanTable, "finish", lambda *call: guarded(finish(*call), at_start)),
+    ):
+        yield
+
+
+def _damaged(rng, value):
+    if rng.random() < 0.05:
+        return rng.choice([None, value[: rng.randrange(12)] + rng.randbytes(rng.randrange(60))])
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = rng.randrange(len(value) + 1)
+        # A change that keeps the length gets past the sizes of a binary format.
+        flipped = (
+            value[:at] + bytes(code ^ 1 << rng.randrange(8) for code in value[at : at + 1]) + value[at + 1 :]
+        )
+        value = rng.choice([flipped, mutate(rng, value)])
+    return value

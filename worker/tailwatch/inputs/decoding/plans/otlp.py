@@ -1,0 +1,98 @@
+"""OpenTelemetry spans: a Protobuf plan in which resources, scopes and events repeat."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
+
+from tailwatch.inputs.decoding.plans.protobuf import ProtobufPlanner
+from tailwatch.inputs.decoding.plans.table import NO_CELL, PlanTable, Wanted
+from tailwatch.native import cells
+from tailwatch.native import protobuf_walker as actions
+
+_OLD_SCOPE_SPANS = 1000  # the number that `instrumentation_library_spans` had
+_SPAN_PARTS = {"span.name": "name", "span.status": "status.code"}
+
+
+class SpanCells(NamedTuple):
+    """A resource's cells come first, as its spans share them."""
+
+    of_resource: dict[str, int]  # by path, among the attributes
+    of_span: dict[str, int]
+    parts: dict[str, int]  # by path in the Span message
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, paths: Iterable[str], roots: set[str]) -> "SpanCells":
+        paths = list(paths)
+        parts = ["kind", *(part for path, part in _SPAN_PARTS.items() if path in roots)]
+        free = iter(range(0, 2 * (2 * len(paths) + len(parts) + 2), 2))
+        of_resource, of_span, of_parts = (
+            {name: next(free) for name in names} for names in (paths, paths, parts)
+        )
+        return cls(of_resource, of_span, of_parts, *free)
+
+
+def plan_otlp(table: PlanTable, places: SpanCells) -> int:
+    planner = ProtobufPlanner(table, {places.start, places.end})
+    parts = places.parts | {"start_time_unix_nano": places.start, "end_time_unix_nano": places.end}
+    span = planner.message(
+        Span.DESCRIPTOR,
+        Wanted(below=frozenset(parts.items())).members(),
+        {Span.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_span)},
+    )
+    event = planner.field(actions.EVENT, cell=2 * len(places.of_resource), detail=span)
+    scope = planner.message(ScopeSpans.DESCRIPTOR, {}, {ScopeSpans.SPANS_FIELD_NUMBER: event})
+    resource = planner.message(
+        Resource.DESCRIPTOR,
+        {},
+        {Resource.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_resource)},
+    )
+    group = {
+        ResourceSpans.RESOURCE_FIELD_NUMBER: planner.field(
+            actions.MESSAGE, mark=table.new_mark(), detail=resource
+        ),
+        ResourceSpans.SCOPE_SPANS_FIELD_NUMBER: planner.field(actions.SCOPE, detail=scope),
+        _OLD_SCOPE_SPANS: planner.defer,
+    }
+    groups = planner.field(
+        actions.RESOURCE, cell=0, detail=planner.message(ResourceSpans.DESCRIPTOR, {}, group)
+    )
+    top = planner.message(TracesData.DESCRIPTOR, {}, {TracesData.RESOURCE_SPANS_FIELD_NUMBER: groups})
+    return planner.field(actions.MESSAGE, detail=top)
+
+
+def lone_span(data: memoryview, extents: list[int]) -> bytes:
+    """A record that holds only this span, and all that stood before the scopes of its resource."""
+    span = data[extents[cells.EVENT_START] : extents[cells.EVENT_END]].tobytes()
+    resource = data[extents[cells.RESOURCE_START] : extents[cells.RESOURCE_END]].tobytes()
+    scope = _wrapped(ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, _wrapped(ScopeSpans.SPANS_FIELD_NUMBER, span))
+    return _wrapped(TracesData.RESOURCE_SPANS_FIELD_NUMBER, resource + scope)
+
+
+def _attributes(planner: ProtobufPlanner, table: PlanTable, cell_by_path: Mapping[str, int]) -> int:
+    values = {}
+    for key, wanted in Wanted(below=frozenset(cell_by_path.items())).members().items():
+        mark = table.new_mark()  # for the value, and inside it for all of its types
+        types = {
+            field.number: planner.defer if field.message_type else planner.scalar(field, wanted, mark)[0]
+            for field in AnyValue.DESCRIPTOR.fields
+        }
+        value = planner.field(
+            actions.MESSAGE, mark=mark, detail=planner.message(AnyValue.DESCRIPTOR, {}, types)
+        )
+        values[key] = value, [] if wanted.cell == NO_CELL else [wanted.cell, cells.NULL]
+    return planner.pairs(
+        values, planner.field(actions.MESSAGE, detail=planner.message(AnyValue.DESCRIPTOR, {}))
+    )
+
+
+def _wrapped(number: int, content: bytes) -> bytes:
+    head, length = bytearray([number << 3 | actions.LENGTH_PREFIXED]), len(content)
+    while length >= 0x80:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + content

@@ -1,0 +1,156 @@
+"""From the settings and a schema to a plan: gives each named field a cell, and picks the walker."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from tailwatch.config.field_syntax import parse_route
+from tailwatch.config.inputs import InputSettings, Unit
+from tailwatch.digest.arrays import Ints
+from tailwatch.inputs.decoding.plans.avro import plan_avro
+from tailwatch.inputs.decoding.plans.json import lone_json_event, plan_json
+from tailwatch.inputs.decoding.plans.lines import LineWalker
+from tailwatch.inputs.decoding.plans.plan import EventPlan, LoneEvent, Plan, Walker
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.zones import zone_table
+from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP, FieldMapping, NamedField
+from tailwatch.model.writer_schema import WriterSchema
+from tailwatch.native.avro_walker import walk_avro
+from tailwatch.native.json_walker import walk_json
+from tailwatch.native.protobuf_walker import walk_protobuf
+from tailwatch.native.timings import TimeCells, Timing
+
+_UNIT_DIGITS: dict[Unit, int] = {"s": 9, "ms": 6, "us": 3, "ns": 0}
+_NO_TIME = TimeCells(NO_CELL, NO_CELL, NO_CELL, 0)
+_FROM_KAFKA = (KAFKA_KEY, KAFKA_TIMESTAMP)
+_MADE_FOR_SPANS = {"timestamp", "latency_ms", "trace_id"}
+
+
+class Planner:
+    """Its methods raise NoPlan."""
+
+    def __init__(self, settings: InputSettings, mapping: FieldMapping) -> None:
+        self._settings, self._mapping = settings, mapping
+        self._numbers = count(1)
+        self._naming = _with_halves(mapping.naming_paths)
+        self._timing = [field for field in (mapping.start, mapping.end, mapping.latency) if field]
+        paths = dict.fromkeys([*self._naming, *_with_halves(field.path for field in self._timing)])
+        labels = [name for name in mapping.wanted_labels if name not in mapping.made_labels]
+        self._cells = dict(zip(paths, count(0, 2)))
+        self._label_cells = dict(zip(labels, count(2 * len(paths), 2)))
+        self._wanted = Wanted(
+            below=frozenset((path, cell) for path, cell in self._cells.items() if path not in _FROM_KAFKA),
+            exact=frozenset((("labels", name), cell) for name, cell in self._label_cells.items()),
+        )
+
+    def events(self) -> EventPlan:
+        table, labels = PlanTable(), self._mapping.wanted_labels
+        names = table.add_names(dict(zip(labels, count(1, 2))))
+        return EventPlan(next(self._numbers), table.finish(names), 2 * len(labels))
+
+    def json(self) -> Plan:
+        path, inherited = self._settings.events_field, self._mapping.naming_roots
+        write = partial(plan_json, wanted=self._wanted, events_field=path, inherited=inherited)
+        return self._plan(walk_json, write, partial(lone_json_event, path))
+
+    def avro(self, writer: WriterSchema) -> Plan:
+        return self._plan(walk_avro, partial(plan_avro, schema=writer.definition, wanted=self._wanted))
+
+    def protobuf(self, descriptor: Any) -> Plan:
+        from tailwatch.inputs.decoding.plans.protobuf import plan_protobuf  # loads protobuf
+
+        timing_cells = {self._cells[field.path] for field in self._timing}
+        return self._plan(
+            walk_protobuf, lambda table: plan_protobuf(table, descriptor, self._wanted, timing_cells)
+        )
+
+    def lines(self) -> Plan:
+        return self._plan(LineWalker(self._settings.line_pattern or "", self._wanted.members()), lambda _: 0)
+
+    def spans(self) -> Plan:
+        from tailwatch.inputs.decoding.plans.otlp import SpanCells, lone_span, plan_otlp  # loads protobuf
+
+        self._check_kafka_paths()
+        if self._mapping.naming_roots & _MADE_FOR_SPANS or KAFKA_TIMESTAMP in self._naming:
+            raise NoPlan
+        table, places = PlanTable(), SpanCells.of(self._naming, self._mapping.naming_roots)
+        root = plan_otlp(table, places)
+        named = [*places.of_resource.items(), *places.of_span.items()]
+        parts = self._key_parts(table, named, places.parts.values())
+        start, end = (_NO_TIME._replace(whole=cell) for cell in (places.start, places.end))
+        timing = Timing(start, end, NO_CELL, 0, zone_table("UTC"))
+        key_cell = places.of_span.get(KAFKA_KEY, NO_CELL)
+        words, number = table.finish(root), next(self._numbers)
+        return Plan(number, words, places.end + 2, walk_protobuf, timing, parts, key_cell, NO_CELL, lone_span)
+
+    def _plan(
+        self, walk: Walker, write: Callable[[PlanTable], int], lone_event: LoneEvent | None = None
+    ) -> Plan:
+        """`write` puts the walker's part into the table, and returns where it starts."""
+        self._check_kafka_paths()
+        if any(field.capture for field in self._timing) or (self._settings.events_field and not lone_event):
+            raise NoPlan
+        table, mapping, cells = PlanTable(), self._mapping, self._cells
+        root = write(table)
+        parts = self._key_parts(
+            table, [(path, cells[path]) for path in self._naming], self._label_cells.values()
+        )
+        timing = Timing(
+            self._time_cells(mapping.start),
+            self._time_cells(mapping.end),
+            cells[mapping.latency.path] if mapping.latency else NO_CELL,
+            _UNIT_DIGITS[self._settings.latency_unit],
+            zone_table(self._settings.time_zone),
+        )
+        key_cell, time_cell = (cells.get(path, NO_CELL) for path in _FROM_KAFKA)
+        width = 2 * (len(cells) + len(self._label_cells))
+        return Plan(
+            next(self._numbers),
+            table.finish(root),
+            width,
+            walk,
+            timing,
+            parts,
+            key_cell,
+            time_cell,
+            lone_event,
+        )
+
+    def _check_kafka_paths(self) -> None:
+        """A plan can take the record's key and timestamp only whole."""
+        paths = [*self._mapping.naming_paths, *(field.path for field in self._timing)]
+        if any(name in path and name != path for path in paths for name in _FROM_KAFKA):
+            raise NoPlan
+
+    def _time_cells(self, field: NamedField | None) -> TimeCells:
+        if field is None:
+            return _NO_TIME
+        halves = [self._cells[half] for half in field.path.split("+")]
+        date, clock = halves if len(halves) == 2 else (NO_CELL, NO_CELL)
+        return TimeCells(self._cells[field.path], date, clock, _UNIT_DIGITS[self._settings.time_unit])
+
+    def _key_parts(self, table: PlanTable, named: list[tuple[str, int]], other_cells: Iterable[int]) -> Ints:
+        templates = []
+        for parts in map(parse_route, self._settings.routes):
+            templates += [len(parts), *(0 if part is None else table.add_names({part: 1}) for part in parts)]
+        position, route_path = table.add(*templates, 0), self._path_for_route_only()
+        parts_of_key = [(cell, position if path == route_path else 0) for path, cell in named]
+        return np.array([*parts_of_key, *((cell, 0) for cell in other_cells)], np.int64).ravel()
+
+    def _path_for_route_only(self) -> str | None:
+        """Where anything else looks at the same field, its raw value must be in the key."""
+        mapping, route = self._mapping, self._mapping.route
+        others = [
+            mapping.service,
+            *(mapping.made_labels.get(name, NamedField(name)) for name in mapping.wanted_labels),
+        ]
+        raw_paths = _with_halves(field.path for field in others if field is not route)
+        return route.path if route and not route.capture and route.path not in raw_paths else None
+
+
+def _with_halves(paths: Iterable[str]) -> list[str]:
+    """`date+time` is a field of that name, or else those two."""
+    return list(dict.fromkeys(part for path in paths for part in (path, *path.split("+"))))

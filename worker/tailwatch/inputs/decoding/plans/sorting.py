@@ -1,0 +1,147 @@
+"""Sorts a batch's records by the plan that reads them. The order of the tests is the plain decoder's."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tailwatch.config.settings import Settings
+from tailwatch.digest.arrays import Ints
+from tailwatch.inputs.decoding.plain import PlainDecoder
+from tailwatch.inputs.decoding.plans.plan import EventPlan, Plan
+from tailwatch.inputs.decoding.plans.planner import Planner
+from tailwatch.inputs.decoding.plans.table import NoPlan
+from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
+from tailwatch.model.columns import Records
+from tailwatch.model.validity import MAX_RECORD_BYTES, Invalid
+from tailwatch.model.writer_schema import WriterSchema
+from tailwatch.native.cells import Values
+from tailwatch.native.framing import FIRST_PREFIX, HEADS, NO_HEAD, number_heads
+from tailwatch.runtime.registry import id_size
+
+
+class Layout(NamedTuple):
+    plan: Plan | EventPlan | None
+    prefix_bytes: int = 0  # before the datum
+    message_indexes: bytes = b""  # the last of those bytes, in Protobuf that is framed for a registry
+
+
+_PLAIN = Layout(None)
+_MOST_MESSAGES_A_SCHEMA = 8  # in one batch
+_RESOURCE_SPANS_TAG = b"\n"
+
+
+class Sorter:
+    def __init__(self, settings: Settings, plain: PlainDecoder) -> None:
+        self._plain = plain
+        self._planner = Planner(settings.input, plain.mapping)
+        self._reads_spans = settings.input.format == "otlp"
+        self._has_registry = bool(settings.registry.url) and not self._reads_spans
+        self._plan = lru_cache(maxsize=256)(_plan_or_none)
+        self._by_first_byte: dict[int, Layout] = {NO_HEAD: _PLAIN}
+
+    def sort(self, records: Records, values: Values) -> Iterator[tuple[Plan | EventPlan | None, Values]]:
+        """None stands for the plain decoder. Raises RegistryUnavailable."""
+        for header, rows in self._by_header(records, values.rows):
+            for layout, own in self._by_head(records, values._replace(rows=rows), header):
+                yield layout.plan, values._replace(rows=own, prefix_bytes=layout.prefix_bytes)
+
+    def _by_header(self, records: Records, rows: Ints) -> Iterator[tuple[bytes, Ints]]:
+        if not (records.schema_ids and self._has_registry):
+            yield b"", rows
+            return
+        numbers = {
+            header: number for number, header in enumerate(dict.fromkeys([b"", *records.schema_ids.values()]))
+        }
+        by_row = np.zeros(len(records), np.int64)
+        by_row[list(records.schema_ids)] = list(map(numbers.__getitem__, records.schema_ids.values()))
+        ordered = rows[np.argsort(by_row[rows], kind="stable")]
+        groups = np.split(ordered, by_row[ordered].searchsorted(range(1, len(numbers))))
+        yield from zip(numbers, groups, strict=True)
+
+    def _by_head(self, records: Records, values: Values, header: bytes) -> Iterator[tuple[Layout, Ints]]:
+        rows = values.rows
+        heads, examples = np.empty(len(rows), np.int16), np.full(HEADS, -1)
+        number_heads(values, self._has_registry and not header, MAX_RECORD_BYTES, heads, examples)
+        present = np.flatnonzero(examples >= 0).tolist()
+        known = {NO_HEAD: _PLAIN} if header else self._by_first_byte
+        heads_by_layout: dict[Layout, list[int]] = defaultdict(list)
+        for head in present:
+            layout = known.get(head) or self._layout(records.value(examples[head]) or b"", header)
+            heads_by_layout[layout].append(head)
+            if head < FIRST_PREFIX:
+                known[head] = layout
+        for layout, own in heads_by_layout.items():
+            is_own = np.zeros(HEADS, np.bool_)
+            is_own[own] = True
+            yield from self._by_message(
+                records, rows if own == present else rows[is_own.take(heads)], layout, header
+            )
+
+    def _by_message(
+        self, records: Records, rows: Ints, layout: Layout, header: bytes
+    ) -> Iterator[tuple[Layout, Ints]]:
+        """A Protobuf schema has several messages, and the bytes after the frame say which one this is."""
+        for _ in range(_MOST_MESSAGES_A_SCHEMA):
+            if not layout.message_indexes:
+                yield layout, rows
+                return
+            is_same, starts = records.value_length[rows] >= layout.prefix_bytes, records.value_start[rows]
+            for at, code in enumerate(
+                layout.message_indexes, layout.prefix_bytes - len(layout.message_indexes)
+            ):
+                is_same &= records.buffer.take(starts + at, mode="clip") == code
+            yield layout, rows[is_same]
+            if not len(rows := rows[~is_same]):
+                return
+            layout = self._layout(records.value(rows[0]) or b"", header)
+        yield _PLAIN, rows
+
+    def _layout(self, value: bytes, header: bytes) -> Layout:
+        planner, schema, event_header = self._planner, self._plain.own_schema, load_schema("event").header
+        if value.startswith(event_header):
+            return Layout(self._plan(planner.events), len(event_header))
+        if value.startswith(load_schema("upload").header):
+            return _PLAIN
+        if self._reads_spans:
+            return Layout(self._plan(planner.spans)) if value.startswith(_RESOURCE_SPANS_TAG) else _PLAIN
+        if self._has_registry and (header or value.startswith(FRAME_MAGIC)):
+            try:
+                return self._framed_layout(value, header)
+            except Invalid:
+                return _PLAIN
+        if self._plain.lines:
+            return Layout(self._plan(planner.lines))
+        if isinstance(schema, WriterSchema):
+            prefix_bytes = len(schema.header) if value.startswith(schema.header) else 0
+            return Layout(self._plan(planner.avro, schema), prefix_bytes)
+        if schema:
+            return Layout(self._plan(planner.protobuf, schema.message))
+        if value[0] & 0x81 == 0x80:
+            return Layout(self._plan(planner.events))
+        return Layout(self._plan(planner.json)) if value[0] in b"{[ \t\r\n" else _PLAIN
+
+    def _framed_layout(self, value: bytes, header: bytes) -> Layout:
+        planner, start = self._planner, 0 if header else FRAME_BYTES
+        frame = header or value[:start]
+        writer = self._plain.writer(frame)
+        if writer is None:
+            return Layout(self._plan(planner.json), start)
+        if not isinstance(writer, WriterSchema):
+            message, end = writer.locate(frame + value[start:], id_size(frame))
+            end += start - len(frame)
+            return (
+                Layout(self._plan(planner.protobuf, message), end, value[start:end]) if end >= 0 else _PLAIN
+            )
+        if self._plain.is_event(writer):
+            return Layout(self._plan(planner.events), start)
+        return _PLAIN if writer.is_upload else Layout(self._plan(planner.avro, writer), start)
+
+
+def _plan_or_none(make: Callable[..., Plan | EventPlan], *schema: Any) -> Plan | EventPlan | None:
+    try:
+        return make(*schema)
+    except (NoPlan, RecursionError):
+        return None

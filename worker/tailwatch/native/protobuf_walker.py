@@ -1,0 +1,198 @@
+"""Follows a plan through Protobuf records. It enters every message, as a parser refuses any bad one."""
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.native.cells import (
+    EVENT_END,
+    EVENT_START,
+    EXTENT_WORDS,
+    KIND_BITS,
+    MOST_EVENTS,
+    RESOURCE_END,
+    RESOURCE_START,
+    ROOT,
+    STACK_SIZE,
+    UNSURE,
+    Cells,
+    Values,
+    clear,
+)
+from tailwatch.native.compiling import Bytes, compiled, inlined
+from tailwatch.native.intrinsics import get, little32, little64, put, widen_float
+from tailwatch.native.scanning import FAR, find_name, from_zigzag, may_hold_json, read_varint
+
+VARINT, FIXED64, LENGTH_PREFIXED, FIXED32 = 0, 1, 2, 5  # the wire types
+
+# A message of the plan.
+DEFAULTS = 0  # a list of pairs of CELL and TAG, ended by -1, for the fields that count as zero when absent
+FIELD_COUNT, FIELDS = 1, 2  # each number's field, 0 to skip it; then the field for all higher numbers
+
+# A field of the plan.
+ACTION, WIRE_TYPE = 0, 1
+MARK = 2  # bits that no two fields of one message may share: of duplicates, only the last counts
+CELL, TAG = 3, 4  # where among an event's words the value goes, or -1; and its tag
+DETAIL = 5
+
+MESSAGE = 0  # DETAIL is the message, for these four
+RESOURCE = 1  # its events share the cells that it fills before them
+SCOPE = 2  # lies between a resource and its events
+EVENT = 3  # CELL is the first of the cells that are its own
+KEY = 4  # of a pair. DETAIL lists the wanted keys, and gives a field whose DETAIL describes the rest
+STRING = 5  # if DETAIL is set, the plan goes on into any JSON in it, so that is deferred
+NUMBER = 6  # DETAIL is the highest, or -1 for any 64 bits
+ZIGZAG, FLOAT32 = 7, 8  # likewise
+SECONDS_PART = 9  # of a Timestamp or a Duration. DETAIL is its unit in nanoseconds
+PACKED = 10  # DETAIL is the size of each number, or 0 for varints
+DEFER = 11
+OTHER_KEYS = TAG  # of a KEY: the message that describes the rest of a pair that is not wanted
+
+_MOST_SECONDS = 4_000_000_000
+
+
+@compiled
+def walk_protobuf(values: Values, table: Ints, cells: Cells) -> int:
+    """Returns the number of events."""
+    count = 0
+    for index in range(len(values.rows)):
+        row = get(values.rows, index)
+        start = get(values.starts, row)
+        at, end = start + values.prefix_bytes, start + get(values.lengths, row)
+        if at <= end:
+            count = max(count, _read_record(values.data, at, end, table, cells, row, count))
+    return count
+
+
+@inlined
+def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row: int, count: int) -> int:  # noqa: C901
+    """Each turn acts on one field, whose value is `bits` or else lies from `start` to `at`."""
+    words, stack, width = cells.words, cells.stack, cells.width
+    field, wire_type, bits, start, at = get(table, ROOT), LENGTH_PREFIXED, 0, at, end
+    message = depth = marks = parts = resource_start = resource_end = 0
+    event_depth, field_start = -1, 0
+    if count >= len(cells.rows) - 1:
+        return UNSURE
+    while True:
+        action, detail, entered = get(table, field + ACTION), get(table, field + DETAIL), 0
+        if (wire_type != get(table, field + WIRE_TYPE) and action != PACKED) or marks & get(
+            table, field + MARK
+        ):
+            return UNSURE
+        marks |= get(table, field + MARK)
+        if action <= EVENT:
+            if action != MESSAGE:
+                parts += 1
+                if parts > MOST_EVENTS or count >= len(cells.rows) - 1:
+                    return UNSURE
+                if action == SCOPE:
+                    resource_end = resource_end if marks == -1 else field_start
+                    marks = -1  # nothing that its events share may come after them
+                else:
+                    clear(words, count * width + get(table, field + CELL), (count + 1) * width)
+                    if action == RESOURCE:
+                        resource_start = resource_end = start
+                if action == EVENT:
+                    event_depth = depth
+                    put(cells.rows, count, row)
+                    put(cells.extents, EXTENT_WORDS * count + EVENT_START, start)
+                    put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
+                    put(cells.extents, EXTENT_WORDS * count + RESOURCE_START, resource_start)
+                    put(cells.extents, EXTENT_WORDS * count + RESOURCE_END, resource_end)
+            if depth + 4 > STACK_SIZE:
+                return UNSURE
+            put(stack, depth, message)
+            put(stack, depth + 1, end)
+            put(stack, depth + 2, marks)
+            message = entered = detail
+            at, end, marks, depth = start, at, 0, depth + 4
+        elif action == KEY:
+            wanted = find_name(table, detail, data, start, at)
+            message = get(table, field + OTHER_KEYS)
+            if wanted:
+                outer_marks = get(stack, depth - 2)
+                if outer_marks & get(table, wanted + MARK):
+                    return UNSURE
+                put(stack, depth - 2, outer_marks | get(table, wanted + MARK))
+                message = entered = get(table, wanted + DETAIL)
+        elif action == PACKED:
+            if wire_type == LENGTH_PREFIXED and not _is_packed(data, start, at, detail):
+                return UNSURE
+        elif not _keep(data, start, at, bits, table, field, words, count * width):
+            return UNSURE
+        default = get(table, entered + DEFAULTS) if entered else 0
+        while default and get(table, default) >= 0:
+            put(words, count * width + get(table, default), get(table, default + 1))
+            put(words, count * width + get(table, default) + 1, 0)
+            default += 2
+
+        field = 0
+        while not field:
+            while at == end:
+                depth -= 4
+                if depth == event_depth:
+                    count, event_depth = count + 1, -1
+                    for word in range(count * width, count * width + width if depth else 0):
+                        put(words, word, get(words, word - width))
+                if depth == 0:
+                    return count
+                message, end, marks = get(stack, depth), get(stack, depth + 1), get(stack, depth + 2)
+            field_start = at
+            number, wire_type, bits, start, at = _read_field(data, at, end)
+            if at > end:
+                return UNSURE
+            field = get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
+
+
+@inlined
+def _read_field(data: Bytes, first: int, end: int) -> tuple[int, int, int, int, int]:
+    """Its number, wire type and bits, where its bytes start, and the position after it, or past `end`."""
+    word = little32(data, first)
+    if word & 0x8087 == LENGTH_PREFIXED:  # by far the most common: a short string or message
+        return word >> 3 & 0x1F, LENGTH_PREFIXED, 0, first + 2, first + 2 + (word >> 8 & 0x7F)
+    tag, at = read_varint(data, first)
+    wire_type, bits, start = tag & 7, 0, at
+    if at > min(end, first + 4):
+        at = FAR
+    elif wire_type == FIXED64:
+        bits, at = little64(data, at), at + 8
+    elif wire_type == FIXED32:
+        bits, at = little32(data, at), at + 4
+    elif wire_type <= LENGTH_PREFIXED:
+        bits, at = read_varint(data, at)
+        if wire_type == LENGTH_PREFIXED:
+            start, at = at, at + bits if at <= start + 4 else FAR
+    else:
+        at = FAR
+    return tag >> 3, wire_type, bits, start, at
+
+
+@inlined
+def _keep(
+    data: Bytes, start: int, end: int, bits: int, table: Ints, field: int, words: Ints, first_word: int
+) -> bool:
+    """Put a field's value into its cell. False if that is for the plain decoder."""
+    action, tag, detail = get(table, field + ACTION), get(table, field + TAG), get(table, field + DETAIL)
+    cell = get(table, field + CELL)
+    if action == STRING:
+        if detail and may_hold_json(data, start, end):
+            return False
+        tag, bits = tag | (end - start) << KIND_BITS, start
+    elif action == SECONDS_PART:
+        if not 0 <= bits < (1_000_000_000 if detail == 1 else _MOST_SECONDS):
+            return False
+        bits = get(words, first_word + cell + 1) + bits * detail
+    elif action == DEFER or (detail >= 0 and not 0 <= bits <= detail):
+        return False
+    elif action != NUMBER:
+        bits = from_zigzag(bits) if action == ZIGZAG else widen_float(bits)
+    if cell >= 0:
+        put(words, first_word + cell, tag)
+        put(words, first_word + cell + 1, bits)
+    return True
+
+
+@inlined
+def _is_packed(data: Bytes, at: int, end: int, size: int) -> bool:
+    if size:
+        return (end - at) & (size - 1) == 0
+    while at < end:
+        at = read_varint(data, at)[1]
+    return at == end

@@ -1,0 +1,103 @@
+"""Makes a route of a raw path, by the rules of `inputs.routes`, so that a million paths are a few keys."""
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.native.cells import KIND_BITS, ROUTE, TEMPLATE, scratch_start
+from tailwatch.native.compiling import Bytes, called, inlined
+from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, copy, get, put, trailing_zeros
+from tailwatch.native.scanning import count_digits, find_name, word_at
+
+_LONGEST_PATH = 1000
+_SLASH, _SPACE, _QUESTION, _HASH, _DASH = b"/ ?#-"
+_SCHEME_END = int.from_bytes(b"://", "little")
+_UUID_BYTES, _UUID_DASHES, _SHORTEST_HEX = 36, 1 << 8 | 1 << 13 | 1 << 18 | 1 << 23, 16
+_ID_MARK = 1  # no usual path has this byte
+
+
+@called
+def make_route(data: Bytes, tag: int, start: int, table: Ints, templates: int) -> tuple[int, int]:
+    """From the cell of a path to one that all paths of its route share. An unusual path stays as it is.
+
+    `templates` lists for each its number of parts, and for each part a list with its one name, or 0 if
+    any part fits. It ends with 0.
+    """
+    at, stop = _find_path(data, start, start + (tag >> KIND_BITS))
+    if not 0 < stop - at <= _LONGEST_PATH or byte(data, at) != _SLASH:
+        return tag, start
+    while get(table, templates):
+        if _fits(data, at, stop, table, templates):
+            return TEMPLATE, templates
+        templates += 1 + get(table, templates)
+    first = to = scratch_start(data)
+    while at <= stop:
+        part_end = _part_end(data, at, stop)
+        if _is_id(data, at, part_end):
+            put(data, to, _ID_MARK)
+            to += 1
+        else:
+            for done in range(0, part_end - at, VECTOR):
+                copy(data, to + done, data, at + done, VECTOR)
+            to += part_end - at
+        put(data, to, _SLASH)
+        at, to = part_end + 1, to + 1
+    return ROUTE | (to - first) << KIND_BITS, first
+
+
+@inlined
+def _find_path(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Without method, scheme, host, query and protocol. Empty if the text is at all unusual."""
+    capitals = trailing_zeros(~bytes_within(data, at, 0x41, 0x5A))
+    is_request_line = capitals > 0 and byte(data, at + capitals) == _SPACE
+    at += capitals + 1 if is_request_line else 0
+    stop = at
+    while stop < end:
+        stops = bytes_within(data, stop, _QUESTION, _QUESTION) | bytes_within(data, stop, _HASH, _HASH)
+        stops |= bytes_within(data, stop, 0, _SPACE) | bytes_within(data, stop, 0x7F, 0xFF)
+        stop += trailing_zeros(stops) if stops else VECTOR
+        if stops:
+            break
+    last = byte(data, stop) if stop < end else _QUESTION
+    if last != _QUESTION and last != _HASH and (last != _SPACE or not is_request_line):
+        return 0, 0
+    stop = min(stop, end)
+    letters = trailing_zeros(~(bytes_within(data, at, 0x41, 0x5A) | bytes_within(data, at, 0x61, 0x7A)))
+    if letters and at + letters + 3 <= stop and word_at(data, at + letters, at + letters + 3) == _SCHEME_END:
+        at = _part_end(data, at + letters + 3, stop)
+    return at, stop
+
+
+@inlined
+def _part_end(data: Bytes, at: int, end: int) -> int:
+    while at < end:
+        slashes = bytes_within(data, at, _SLASH, _SLASH)
+        if slashes:
+            return min(end, at + trailing_zeros(slashes))
+        at += VECTOR
+    return end
+
+
+@inlined
+def _fits(data: Bytes, at: int, end: int, table: Ints, template: int) -> bool:
+    for part in range(template + 1, template + 1 + get(table, template)):
+        if at > end:
+            return False
+        stop, name = _part_end(data, at, end), get(table, part)
+        if not (find_name(table, name, data, at, stop) > 0 if name else stop > at):
+            return False
+        at = stop + 1
+    return at > end
+
+
+@inlined
+def _is_id(data: Bytes, at: int, end: int) -> bool:
+    """A number, a UUID, or many hex digits."""
+    if end - at < _SHORTEST_HEX:
+        return 0 < end - at <= count_digits(data, at)
+    dashes = _UUID_DASHES if end - at == _UUID_BYTES and byte(data, at + 8) == _DASH else 0
+    if bytes_within(data, at, _DASH, _DASH) & dashes != dashes:
+        return False
+    while at < end:
+        digits = bytes_within(data, at, 0x30, 0x39) | bytes_within(data, at, 0x41, 0x46)
+        if trailing_zeros(~(digits | bytes_within(data, at, 0x61, 0x66) | dashes)) < min(VECTOR, end - at):
+            return False
+        at, dashes = at + VECTOR, 0
+    return True

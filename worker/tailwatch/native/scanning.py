@@ -1,0 +1,77 @@
+"""Compiled steps that the walkers share. They read into the slack after a value."""
+
+import numpy as np
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.native.compiling import Bytes, inlined
+from tailwatch.native.intrinsics import byte, bytes_within, get, little64, shift_right, trailing_zeros
+
+FAR = 1 << 40  # a position past every end, which stands for failure
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64).view(np.int64)
+_OPEN_BRACE, _SPACE = b"{ "
+
+
+@inlined
+def word_at(data: Bytes, at: int, end: int) -> int:
+    """Up to eight bytes from `at`, with zeros for those from `end` on."""
+    return little64(data, at) & get(_LOW_BYTES, max(0, min(end - at, 8)))
+
+
+@inlined
+def count_digits(data: Bytes, at: int) -> int:
+    """How many stand in a row, up to 32."""
+    return trailing_zeros(~bytes_within(data, at, 0x30, 0x39))
+
+
+@inlined
+def read_varint(data: Bytes, at: int) -> tuple[int, int]:
+    """Its 64 bits, and the position after it or FAR."""
+    word = little64(data, at)
+    if word & 0x80 == 0:
+        return word & 0x7F, at + 1
+    last_bytes = ~word & ~0x7F7F7F7F7F7F7F7F
+    # Close up the groups of seven bits: into pairs, fours and then all eight.
+    word &= last_bytes ^ (last_bytes - 1)
+    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
+    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
+    word = word & 0x000000000FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4
+    if last_bytes:
+        return word, at + (trailing_zeros(last_bytes) >> 3) + 1
+    word |= (byte(data, at + 8) & 0x7F) << 56
+    if byte(data, at + 8) < 0x80:
+        return word, at + 9
+    return word | byte(data, at + 9) << 63, at + 10 if byte(data, at + 9) <= 1 else FAR
+
+
+@inlined
+def from_zigzag(bits: int) -> int:
+    return shift_right(bits, 1) ^ -(bits & 1)
+
+
+@inlined
+def find_name(table: Ints, names: int, data: Bytes, start: int, end: int) -> int:
+    """What the list at `names` gives for these bytes, or 0.
+
+    A list starts with a bit for each length that is in it, modulo 64. Then comes, for each name, its
+    length, what it gives and its words; and then -1.
+    """
+    if not get(table, names) >> ((end - start) & 63) & 1:
+        return 0
+    entry = names + 1
+    while get(table, entry) >= 0:
+        length = get(table, entry)
+        if length == end - start:
+            at, word = start, entry + 2
+            while at < end and word_at(data, at, end) == get(table, word):
+                at, word = at + 8, word + 1
+            if at >= end:
+                return get(table, entry + 1)
+        entry += 2 + ((length + 7) >> 3)
+    return 0
+
+
+@inlined
+def may_hold_json(data: Bytes, start: int, end: int) -> bool:
+    """Whether the text could start with a brace, once any kind of space is trimmed."""
+    first = byte(data, start)
+    return start < end and (first == _OPEN_BRACE or not _SPACE < first < 0x80)
