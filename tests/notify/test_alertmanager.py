@@ -8,9 +8,11 @@ import pytest
 import requests
 import yaml
 
+from tailwatch.config.settings import Settings
 from tailwatch.model.alerts import Figures
 from tailwatch.notify import alertmanager as delivery
 from tailwatch.notify import outbox
+from tailwatch.notify.trial import send_test_alert
 from tests.support.alertmanager import Alertmanager, Receiver
 from tests.support.programs import REPOSITORY, wait_for
 
@@ -62,7 +64,7 @@ def test_an_alert_pages_with_its_evidence_and_resolves(agent, alertmanager, acti
     suspect = {"label": "version", "value": "v2", "slow_share": 0.96, "all_share": 0.04}
     fields = {"labels": {"k8s.pod": "a", "severity": "b", "9": "c"}, "extra_labels": {"team": "pay"}}
     evidence = {"suspects": [suspect], "slowest": [], "sampled": []}
-    agent.start(alertmanager=alertmanager.url + "/", notify={"external_url": "https://tailwatch.example/"})
+    agent.start(alertmanager=alertmanager.url + "/", notify={"external_url": "https://tailwatch.example"})
     agent.commit(agent.alert("checkout", evidence=evidence, runbook="https://wiki.example/slow", **fields))
 
     [alert] = wait_for(active, "the alert")
@@ -80,6 +82,12 @@ def test_an_alert_pages_with_its_evidence_and_resolves(agent, alertmanager, acti
     agent.commit(agent.alert("checkout", "resolved", **fields))
     wait_for(lambda: len(pages()) == 2, "the resolution")
     assert pages() == [("checkout", "firing"), ("checkout", "resolved")]
+
+
+@pytest.mark.parametrize("url", ["http://a.example:80", "http://[::1]:80?a=b", "https://a.example/t w#old"])
+def test_alertmanager_takes_a_link_from_any_external_url(alertmanager, prefix, url):
+    settings = Settings(prefix=prefix, alertmanager=alertmanager.url, notify={"external_url": url})
+    assert list(send_test_alert(settings)) == [("alertmanager.0", None)]
 
 
 def test_annotations_follow_the_incident_and_end_with_its_worst(agent, alertmanager, active, pages):

@@ -3,7 +3,7 @@
 import glob
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import quote, urldefrag, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.wording import details
@@ -34,7 +34,9 @@ class Links:
         if not whole_service:
             # The page takes a value as a pattern.
             place += [("label", f"{name}={glob.escape(value)}") for name, value in record["labels"].items()]
-        return f"{urldefrag(self.page_url).url}#{urlencode(place)}"
+        page = urlsplit(self.page_url)
+        # Alertmanager refuses the whole alert if the fragment comes straight after the host.
+        return page._replace(path=page.path or "/", fragment=urlencode(place)).geturl()
 
     def traces(self, record: AlertRecord) -> dict[str, str]:
         """By trace id, the slowest first."""
