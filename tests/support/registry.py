@@ -5,21 +5,27 @@ import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
 class MockRegistry:
-    """Set `failure` to a status and body to answer every request with it, or to "hang" or "drop"."""
+    """Set `failure` to a status and body to answer every request with it, or to "hang" or "drop".
 
-    def __init__(self, login=None):
+    With a `context`, all its schemas lie in that one.
+    """
+
+    def __init__(self, login=None, context=""):
         self.schemas = []
         self.subjects = {}
         self.requests = []
         self.failure = None
         self.read_only = False
-        self._authorization = login and "Basic " + base64.b64encode(login.encode()).decode()
+        self.failures = {}  # by path
+        self.compiled = {}  # a Protobuf schema's text -> what is given for format=serialized
+        self._context = context and f":{context}:"
+        self.authorization = login and "Basic " + base64.b64encode(login.encode()).decode()
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -44,14 +50,25 @@ class MockRegistry:
             versions.append(schema_id)
         return b"\0" + schema_id.to_bytes(4)
 
-    def answer(self, method, path, body, authorization):
+    def answer(self, method, url, body, authorization):
+        path, query = urlsplit(url).path, dict(parse_qsl(urlsplit(url).query))
         self.requests.append((method, path))
+        if path in self.failures:
+            return self.failures[path]
         if self.failure == "hang":
             self._closing.wait()
         if self.failure:
             return None if self.failure in ("hang", "drop") else self.failure
-        if authorization != self._authorization:
+        if authorization != self.authorization:
             return 401, {"error_code": 401, "message": "Unauthorized"}
+        if self._context not in unquote(url):
+            return NOT_FOUND
+        status, found = self._route(method, path.replace(quote(self._context), ""), body)
+        if query.get("format") == "serialized" and found.get("schema") in self.compiled:
+            found = found | {"schema": self.compiled[found["schema"]]}
+        return status, found
+
+    def _route(self, method, path, body):
         match method, *map(unquote, path.strip("/").split("/")):
             case "GET", "schemas", "ids", schema_id:
                 return self._describe(int(schema_id))
@@ -82,8 +99,7 @@ def _handler(registry):
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-            path = urlsplit(self.path).path
-            if answer := registry.answer(self.command, path, body, self.headers.get("Authorization")):
+            if answer := registry.answer(self.command, self.path, body, self.headers.get("Authorization")):
                 status, content = answer
                 self.send_response(status)
                 self.end_headers()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tailwatch.config.inputs import InputSettings
 from tailwatch.config.load import load_settings
 from tailwatch.inputs.mapping import FieldMapping
+from tailwatch.inputs.paths import lookup
 from tailwatch.model.columns import Event
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.validity import Invalid
@@ -75,6 +76,24 @@ def test_fractions_of_a_second_keep_their_millisecond():
         "Mon, 05 Jan 2026 10:00:00 GMT",
         "Mon Jan 05 2026 12:00:00 GMT+0200",
         "2026-01-05 10:00:00 UTC",
+        "05/Jan/2026:11:00:00 +0100",
+        "[05/Jan/2026:10:00:00 +0000]",
+        "05/Jan/2026:10:00:00.000",
+        "Jan 5, 2026 @ 10:00:00.000",
+        "2026-01-05 11:00:00.000000001 +0100 CET m=+372.000412345",
+        "2026-01-05 14:00:00 +0400 +04",
+        "2026-01-05T11:00+01:00[Europe/Paris]",
+        "2026-01-05T11:00:00[Europe/Paris]",
+        "2026-01-05T10:00:00Z[UTC]",
+        "2026-01-05 10:00:00,000",
+        "Mon Jan 05 10:00:00 UTC 2026",
+        "Mon Jan 05 2026 11:00:00 GMT+0100 (Central European Standard Time)",
+        "Jan 5, 2026, 10:00:00\u202fAM",
+        "2026-01-05T11:00:00.0000000+01:00",
+        f"/Date({NOW_MS}+0100)/",
+        {"seconds": str(NOW_MS // 1000), "nanos": 999_999},
+        {"epochSecond": NOW_MS // 1000, "nano": 0},
+        [2026, 1, 5, 10, 0],
         f" {NOW_MS} ",
         f"{NOW_MS}.0",
         datetime(2026, 1, 5, 10, tzinfo=UTC),
@@ -99,6 +118,100 @@ def test_clear_spellings_of_a_time_agree(spelling):
 )
 def test_a_time_that_would_need_a_guess_is_refused(spelling, advice):
     assert advice in fault(event(timestamp=spelling)).detail
+
+
+@pytest.mark.parametrize(
+    ("spelling", "hours_ahead"),
+    [
+        ("2026-01-05 11:00:00", 0),
+        ("05/Jan/2026:11:00:00.000", 0),
+        ("Mon Jan 05 11:00:00 CET 2026", 0),
+        ("2026-01-05T10:00:00Z", 0),
+        ("Jan 5, 2026 10:00:00 GMT", 0),
+        (NOW_MS, 0),
+        ("2026-07-05 11:00:00", 181 * 24 - 1),
+    ],
+)
+def test_the_time_zone_is_for_times_that_give_none(spelling, hours_ahead):
+    found = mapped(event(timestamp=spelling), time_zone="Europe/Paris")
+    assert found.timestamp == NOW_MS + hours_ahead * 3_600_000
+
+
+def test_in_the_hour_that_a_clock_repeats_the_time_of_writing_decides():
+    mapping = FieldMapping(InputSettings(time_zone="Europe/Paris"))
+    first_ms = int(datetime(2025, 10, 26, 0, 30, tzinfo=UTC).timestamp()) * 1000
+    for true_ms in (first_ms, first_ms + 3_600_000):
+        assert mapping.event(event(timestamp="2025-10-26 02:30"), written_ms=true_ms + 5000).timestamp == true_ms
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("61250ms", "61.25 s", "1m1.25s", "0h1m1.25s", "61250000µs", "61250000μs", "61250000000ns"),
+        *("PT1M1.25S", "PT61.250S", "00:01:01.2500000", "0.00:01:01.25", "0:01:01.250000"),
+        *("60.000, 1.000 : 0.250", "-, 61.250"),
+        {"seconds": "61", "nanos": 250_000_000},
+        {"secs": 61, "nanos": 250_000_000},
+    ],
+    ids=str,
+)
+def test_spellings_of_a_duration_agree(spelling):
+    assert mapped(event(latency_ms=spelling), latency_unit="s").latency_ms == 61_250
+
+
+@pytest.mark.parametrize("spelling", ["1,5", "1, 234", "12:30", "-", "-, -", "5 apples", {"seconds": 1, "ms": 2}, {}])
+def test_a_duration_that_would_need_a_guess_is_refused(spelling):
+    assert fault(event(latency_ms=spelling)).reason == "bad_latency"
+
+
+@pytest.mark.parametrize(
+    ("fields", "path", "value"),
+    [
+        ({"date": "a", "time": "b"}, "date+time", "a b"),
+        ({"date": "a", "time": "b", "date+time": "c"}, "date+time", "c"),
+        ({"date": "a"}, "date+time", None),
+        ({"log": ' {"http": {"took": 7}}\n'}, "log.http.took", 7),
+        ({"log": "{listening on :8080"}, "log.took", None),
+        ({"tags": [1, {"key": "span.kind", "value": "server"}]}, "tags.span.kind", "server"),
+        ({"tags": [{"key": "a", "value": {"intValue": "5"}}]}, "tags.a", "5"),
+        ({"a.b": {"c": None}, "a": {"b": {"c": 0}}}, "a.b.c", 0),
+    ],
+)
+def test_a_path_leads_through_joins_text_and_pairs(fields, path, value):
+    assert lookup(fields, path) == value
+
+
+@pytest.mark.parametrize(
+    ("path", "route"),
+    [
+        ("/users/ann/orders?page=2", "/users/{name}/orders"),
+        ("/users//orders", "/users//orders"),
+        ("/users/me", "/users/me"),
+        ("/users/ann", "/users/{name}"),
+        ("https://shop.test:443/v2/items/123/#top", "/v2/items/{id}/"),
+        ("https://shop.test?a=/b", "/"),
+        ("GET /a/123e4567-e89b-12d3-a456-426614174000/0123456789abcdef HTTP/1.1", "/a/{id}/{id}"),
+        ("/facade/beef", "/facade/beef"),
+        ("/" + "x" * 5000, "/" + "x" * 1023),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_route_is_the_first_template_that_fits_or_the_path_without_its_ids(path, route):
+    routes = ["/users/me", "/users/{name}", "/users/{name}/orders"]
+    assert mapped(event(url=path), ["route"], route_field="url", routes=routes).labels == {"route": route}
+
+
+@pytest.mark.parametrize("status", [101, 101.0, "101", "101.0", " 101 "])
+@pytest.mark.parametrize("text", ["status=101", "status=101.0", "status~1.1"])
+def test_a_filter_finds_a_number_however_it_is_spelled(status, text):
+    assert mapped(event(status=status), exclude=text) is None
+    assert mapped(event(status=1010), exclude=text)
+
+
+def test_the_default_service_stands_in_for_none():
+    for fields in ({}, {"service": None}, {"service": " "}, {"service": {"id": 1}}):
+        assert mapped({"timestamp": NOW_MS, "latency_ms": 1} | fields, default_service="b").service == "b"
+    assert mapped(event(service=" a "), default_service="b").service == "a"
 
 
 def test_a_missing_field_names_the_setting_and_the_fields_there_are():

@@ -73,6 +73,30 @@ def test_a_record_with_bad_spans_keeps_its_good_ones_and_says_so(encode):
     assert (len(decoded.rejects[0].parts), decoded.rejects[0].part_count) == (2, 3)
 
 
+def test_older_names_for_the_lists_are_read_and_unknown_ones_are_refused():
+    made = span("cart", 5)
+    older_json = as_json(made).replace(b"scopeSpans", b"instrumentationLibrarySpans")
+    older_json = older_json.replace(b'"kind": 2', b'"kind": "SPAN_KIND_SERVER"')
+    group = TracesData.FromString(as_proto(made)).resource_spans[0]
+    scope = TracesData(resource_spans=[{"schema_url": "?" * group.scope_spans[0].ByteSize()}])
+    length = scope.resource_spans[0].SerializeToString().partition(b"?")[0][1:]
+    in_field_1000 = b"\xc2\x3e" + length + group.scope_spans[0].SerializeToString()
+    group.ClearField("scope_spans")
+    group.MergeFromString(in_field_1000)
+    older_proto = TracesData(resource_spans=[group]).SerializeToString()
+    decoded = decode_spans([older_json, older_proto, as_json(made).replace(b"scopeSpans", b"newerSpans")])
+    assert rows_of(decoded) == [(NOW_MS, 5, Series("cart"))] * 2
+    assert reasons(decoded) == ["unreadable"]
+
+
+@both_encodings
+def test_a_byte_that_is_not_utf8_costs_at_most_the_span_that_is_named_by_it(encode):
+    value = encode(span("cart", 5, attributes={"agent": "a?!", "k?!": 1}), span("c?!", 6)).replace(b"?!", b"\xff!")
+    decoded = decode_spans([value])
+    assert (rows_of(decoded), reasons(decoded)) == ([(NOW_MS, 5, Series("cart"))], ["invalid_utf8"])
+    assert "agent" not in whole_events(decoded)[0].labels
+
+
 def test_other_records_on_a_span_topic_are_not_passed_over_in_silence():
     deep = b'{"resourceSpans":[{"resource":{"attributes":[{"value":' + b'{"arrayValue":{"values":[' * 300
     decoded = decode_spans(

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 import avro.io
 import avro.schema
+import fastavro
 import pytest
 
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
-from tests.inputs.decoding.samples import NOW_MS, avro_event, decode, mutate, reasons, record_schema, rows_of
+from tests.inputs.decoding.samples import NOW_MS, avro_event, decode, event, mutate, reasons, record_schema, rows_of
 
 REQUEST = record_schema(
     "Request",
@@ -82,6 +83,40 @@ def test_damaged_records_are_each_read_or_rejected(decode_own):
     rng, value = random.Random(0), request(hops=[{"a": None}, {}])
     decoded = decode_own([mutate(rng, mutate(rng, value)) for _ in range(4000)])
     assert len(rows_of(decoded)) + len(decoded.rejects) == 4000
+
+
+def write(schema, datum):
+    buffer = io.BytesIO()
+    without_logic = json.loads(json.dumps(schema).replace("logicalType", "unconverted"))
+    fastavro.schemaless_writer(buffer, without_logic, datum)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+@pytest.mark.parametrize(("unit", "per_ms"), [("millis", 1), ("micros", 10**3), ("nanos", 10**6)])
+def test_logical_times_and_decimals_bring_their_own_scale(tmp_path, is_local, unit, per_ms):
+    time = {"type": "long", "logicalType": f"{'local-' * is_local}timestamp-{unit}"}
+    took = {"type": "fixed", "name": "D", "size": 3, "logicalType": "decimal", "precision": 6, "scale": 4}
+    schema = record_schema("R", timestamp=["null", time], latency_ms=took, service="string", unused=time)
+    (tmp_path / "r.avsc").write_text(json.dumps(schema))
+    written = (NOW_MS + 3_600_000 * is_local) * per_ms
+    value = write(schema, event(timestamp=written, latency_ms=(11_000).to_bytes(3), unused=2**63 - 1))
+    given = {"schema_file": tmp_path / "r.avsc", "time_zone": "Europe/Paris", "latency_unit": "s"}
+    assert rows_of(decode([value], input=given)) == [(NOW_MS, 1100, Series("checkout"))]
+
+
+def test_a_union_at_the_top_holds_requests_among_other_records(tmp_path):
+    common = {"timestamp": "long", "service": "string", "latency_ms": "double"}
+    union = [
+        record_schema("Http", origin=record_schema("Origin", host="string"), **common),
+        record_schema("Start", origin="Origin", kind="string"),
+        record_schema("Rpc", method="string", origin="Origin", **common),
+    ]
+    (tmp_path / "u.avsc").write_text(json.dumps(union))
+    fields = event(origin={"host": "h?"}, kind="start", method="Pay")
+    values = [write(union, (name, fields)).replace(b"h?", b"h\xff") for name in ("Http", "Start", "Rpc")]
+    decoded = decode(values, input={"schema_file": tmp_path / "u.avsc", "exclude": "kind=start"})
+    assert (rows_of(decoded), decoded.excluded) == ([(NOW_MS, 12.5, Series("checkout"))] * 2, 1)
 
 
 def doubling(depth):

@@ -176,6 +176,49 @@ def test_a_record_with_no_usable_schema_is_rejected_after_one_request(server):
     assert len(server.requests) == 3
 
 
+@pytest.mark.parametrize("has_read_before", [False, True])
+@pytest.mark.parametrize("answer", [(404, b"Not Found"), (403, {"error_code": 40301, "message": "Denied"})])
+def test_a_no_for_one_id_rejects_its_records_but_a_no_for_all_is_an_outage(server, answer, has_read_before):
+    decoder, good = decoder_for(server), avro_event(server.add("events-value", EVENT.text))
+    if has_read_before:
+        decoder.decode(records_of([good]), NOW_MS)
+    records = records_of([avro_event(b"\0\0\0\0\7"), avro_event(b"\0\x80\0\0\0"), good])
+    server.failure = server.failures["/schemas/ids/7"] = answer
+    with pytest.raises(RegistryUnavailable, match=f"HTTP {answer[0]}"):
+        decoder.decode(records, NOW_MS)
+    server.failure = None
+    decoded = decoder.decode(records, NOW_MS)
+    assert (rows_of(decoded), reasons(decoded)) == ([USUAL], ["unknown_schema"] * 2)
+
+
+def test_schemas_are_read_from_and_registered_in_the_context():
+    with MockRegistry(context=".staging") as server:
+        frame = Registry(RegistrySettings(url=server.url, context="staging")).register("out", EVENT)
+        in_context = decode([avro_event(frame)], registry={"url": server.url, "context": ".staging"})
+        assert rows_of(in_context) == [USUAL]
+        assert reasons(decode([avro_event(frame)], registry={"url": server.url})) == ["unknown_schema"]
+
+
+def test_a_bearer_token_is_read_again_for_each_request(server, tmp_path):
+    (tmp_path / "token").write_text("one\n")
+    server.authorization = "Bearer one"
+    assert Registry(RegistrySettings(url=server.url, token="one")).register("out", EVENT)
+    registry = Registry(RegistrySettings(url=server.url, token_file=tmp_path / "token"))
+    server.authorization = "Bearer two"
+    with pytest.raises(RegistryUnavailable, match="HTTP 401"):
+        registry.register("out", EVENT)
+    (tmp_path / "token").write_text("two\n")
+    assert registry.register("out", EVENT)
+
+
+@pytest.mark.parametrize("failure", ["drop", (503, {})], ids=str)
+def test_a_replica_that_fails_is_passed_over_and_not_asked_again(server, failure):
+    with MockRegistry() as broken:
+        broken.failure = failure
+        assert Registry(RegistrySettings(url=f"{broken.url}, {server.url}/")).register("out", EVENT)
+        assert len(broken.requests) == 1
+
+
 def test_an_unknown_id_is_asked_for_again_later(server, monkeypatch):
     monkeypatch.setattr(registry_module, "_REFUSAL_LIFE_S", 0)
     decoder, records = decoder_for(server), records_of([avro_event(b"\0\0\0\0\1")])

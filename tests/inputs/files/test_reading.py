@@ -5,15 +5,20 @@ import json
 import tracemalloc
 from collections import Counter
 
+import fastavro
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.config.settings import Settings
+from tailwatch.inputs import files
 from tailwatch.inputs.files import read_file, text
 from tailwatch.model.columns import Event
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
+from tailwatch.model.validity import MAX_RECORD_BYTES
+from tests.inputs.decoding.samples import record_schema
+from tests.inputs.decoding.spans import as_json, as_proto, span
 from tests.inputs.files.reading import read_all
 
 T = 1_767_607_200_000
@@ -102,6 +107,62 @@ def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, 
     assert [event.latency_ms for event in found.events] == [1, 2, 3]
     expected = [(line, reason) for line, (_, reason) in enumerate(rows, 3) if reason]
     assert [reject[:2] for reject in found.rejects] == expected
+
+
+def test_cells_that_no_setting_names_never_cost_a_row(read):
+    cells = ["x" * 200_000, "caf\udce9", '"{""nested"": []}"', "\x00"]
+    header = HEADER.replace("host", "note," * 70 + "note")
+    content = header + "".join(f"{T},a,{n},{'1,' * 70}{cell}\n" for n, cell in enumerate(cells))
+    found = read(content.encode(errors="surrogateescape"))
+    assert ([event.latency_ms for event in found.events], found.rejects) == ([0, 1, 2, 3], [])
+
+
+def test_a_changed_w3c_header_holds_from_there_on(read):
+    content = "#Fields: date time took\n2026-01-05 10:00:00 1\n#Fields: took s time date\n2 9 10:00:00 2026-01-05\n"
+    found = read(content, time_field="date+time", latency_field="took", default_service="a")
+    assert [event[:2] for event in found.events] == [(T, 1), (T, 2)]
+
+
+def test_a_document_may_be_larger_than_a_record_on_a_topic(read):
+    requests = [event._asdict() | {"body": "x" * MAX_RECORD_BYTES} for event in EVENTS]
+    for indent in (None, 1):
+        assert read(json.dumps({"all": requests}, indent=indent), events_field="all").events == EVENTS
+
+
+def test_a_long_file_gives_the_same_events_in_order_once_the_compiled_decoder_takes_over(read, monkeypatch):
+    times = [T + n if n % 7 else f"Jan 5 2026 10:00:00.{n:03}" for n in range(300)]
+    content = HEADER + "".join(f"{time},s{n % 3},{n},h{n % 2}\n" for n, time in enumerate(times))
+    plainly = read(content, group_by=["host"])
+    monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(files, "_COMPILED_FROM_BYTES", 5000)
+    assert read(content, group_by=["host"]) == plainly
+    assert len(plainly.events) == 300
+
+
+def test_an_avro_file_brings_its_own_schema(read):
+    time = {"type": "long", "logicalType": "timestamp-micros"}
+    schema = record_schema("R", timestamp=time, service="string", latency_ms="double", host="string")
+    records = [event._asdict() | event.labels | {"timestamp": event.timestamp * 1000} for event in EVENTS]
+    saved = io.BytesIO()
+    fastavro.writer(saved, schema, records, codec="deflate")
+    assert read(saved.getvalue()).events == EVENTS
+    with pytest.raises(TailwatchError, match="cannot read the Avro file"):
+        read(saved.getvalue()[:-20])
+
+
+def test_spans_are_read_as_the_collector_saves_them(read):
+    made = span("cart", 5)
+    batch, line = as_proto(made), as_json(made) + b"\n"
+    indented = json.dumps(json.loads(line), indent=2)
+    for content, count in [(line * 2, 2), (indented, 1), (batch, 1), ((len(batch).to_bytes(4) + batch) * 2, 2)]:
+        assert [event[:2] for event in read(content, format="otlp").events] == [(T, 5)] * count
+
+
+def test_settings_that_describe_only_the_topic_do_not_stop_a_file_of_events(read, tmp_path):
+    (tmp_path / "r.avsc").write_text(json.dumps(record_schema("R", a="int")))
+    for content in (CLEAN, JSON_LINES):
+        assert read(content, schema_file=tmp_path / "r.avsc").events == EVENTS
+        assert len(read(content, format="otlp", default_service="a").events) == 2
 
 
 def test_a_short_row_and_a_long_row_do_not_cancel_out(read):

@@ -20,7 +20,8 @@ from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import ERROR, Series
 from tailwatch.model.validity import Invalid
 
-_ENOUGH_EVENTS, _ENOUGH_S = 2000, 60.0
+_ENOUGH_EVENTS = 2000
+_ENOUGH_S = 10.0  # the first batches may all come from one service
 _LATER_EVENTS = 20  # of each batch, once enough were looked at
 _FEWEST_LATENCIES = 5
 # Typical requests read a thousand times too small, or too large, lie beyond these.
@@ -72,13 +73,10 @@ class InputWatch:
                 break
 
     def due_warnings(self) -> list[str]:
-        """Nothing until enough was seen, or a minute has passed; then each warning, once."""
-        is_late = self._since_s is not None and time.monotonic() - self._since_s > _ENOUGH_S
-        return (
-            self.remaining_warnings()
-            if self._looked_at >= (_FEWEST_LATENCIES if is_late else _ENOUGH_EVENTS)
-            else []
-        )
+        """Nothing until the input has been watched for a while; then each warning, once."""
+        if self._since_s is None or self._looked_at < _FEWEST_LATENCIES:
+            return []
+        return self.remaining_warnings() if time.monotonic() - self._since_s >= _ENOUGH_S else []
 
     def remaining_warnings(self) -> list[str]:
         """For the end of the input: those that `due_warnings` has not given."""

@@ -28,6 +28,7 @@ __all__ = ["STANDARD_INPUT", "FileBatch", "FileRecords", "file_records", "read_f
 
 _JSON_OPENING = re.compile(r"\{|\[\s*[{\[\]]|\[\s*$")
 _JSON_LINE = re.compile(r'\[?\{".*\}\]?\s*')
+_SPAN_BATCH = re.compile(r'"(?:resourceSpans|resource_spans|batches)"')
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 # The compiled decoder takes about as long to load as the plain one takes over this much.
 _COMPILED_FROM_BYTES = 4 << 20
@@ -140,7 +141,9 @@ def _read_text(file: InputFile, settings: Settings, any_header: bool) -> _Readin
         header = WantedColumns(mapping).find_header(file, any_header)
         return read_table(file, header, mapping), _AS_JSON | {"events_field": None}
     is_lines = _is_one_record(first) or (has_json_line and not _opens_document(first))
-    return lines if is_lines else read_documents(file), _AS_JSON | {"format": settings.input.format}
+    holds_events = '"latency_ms"' in first and not _SPAN_BATCH.search(first)
+    kind = "auto" if holds_events else settings.input.format
+    return lines if is_lines else read_documents(file), _AS_JSON | {"format": kind}
 
 
 def _is_one_record(line: str) -> bool:
