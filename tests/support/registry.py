@@ -83,7 +83,8 @@ class MockRegistry:
             case "POST", "subjects", subject, "versions":
                 if self.read_only:
                     return 403, {"error_code": 40301, "message": "User is denied operation Write"}
-                return self._describe(int.from_bytes(self.add(subject, body["schema"])), subject)
+                more = {name: body[name] for name in ("schemaType", "references") if body.get(name)}
+                return self._describe(int.from_bytes(self.add(subject, body["schema"], **more)), subject)
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
     def _describe(self, schema_id, subject=None):

@@ -141,7 +141,9 @@ def test_in_the_hour_that_a_clock_repeats_the_time_of_writing_decides():
     mapping = FieldMapping(InputSettings(time_zone="Europe/Paris"))
     first_ms = int(datetime(2025, 10, 26, 0, 30, tzinfo=UTC).timestamp()) * 1000
     for true_ms in (first_ms, first_ms + 3_600_000):
-        assert mapping.event(event(timestamp="2025-10-26 02:30"), written_ms=true_ms + 5000).timestamp == true_ms
+        assert (
+            mapping.event(event(timestamp="2025-10-26 02:30"), written_ms=true_ms + 5000).timestamp == true_ms
+        )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +161,9 @@ def test_spellings_of_a_duration_agree(spelling):
     assert mapped(event(latency_ms=spelling), latency_unit="s").latency_ms == 61_250
 
 
-@pytest.mark.parametrize("spelling", ["1,5", "1, 234", "12:30", "-", "-, -", "5 apples", {"seconds": 1, "ms": 2}, {}])
+@pytest.mark.parametrize(
+    "spelling", ["1,5", "1, 234", "12:30", "-", "-, -", "5 apples", {"seconds": 1, "ms": 2}, {}]
+)
 def test_a_duration_that_would_need_a_guess_is_refused(spelling):
     assert fault(event(latency_ms=spelling)).reason == "bad_latency"
 

@@ -91,7 +91,9 @@ def test_older_names_for_the_lists_are_read_and_unknown_ones_are_refused():
 
 @both_encodings
 def test_a_byte_that_is_not_utf8_costs_at_most_the_span_that_is_named_by_it(encode):
-    value = encode(span("cart", 5, attributes={"agent": "a?!", "k?!": 1}), span("c?!", 6)).replace(b"?!", b"\xff!")
+    value = encode(span("cart", 5, attributes={"agent": "a?!", "k?!": 1}), span("c?!", 6)).replace(
+        b"?!", b"\xff!"
+    )
     decoded = decode_spans([value])
     assert (rows_of(decoded), reasons(decoded)) == ([(NOW_MS, 5, Series("cart"))], ["invalid_utf8"])
     assert "agent" not in whole_events(decoded)[0].labels

@@ -12,7 +12,16 @@ import pytest
 
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
-from tests.inputs.decoding.samples import NOW_MS, avro_event, decode, event, mutate, reasons, record_schema, rows_of
+from tests.inputs.decoding.samples import (
+    NOW_MS,
+    avro_event,
+    decode,
+    event,
+    mutate,
+    reasons,
+    record_schema,
+    rows_of,
+)
 
 REQUEST = record_schema(
     "Request",

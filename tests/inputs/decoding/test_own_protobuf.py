@@ -78,7 +78,11 @@ def test_a_proto_file_is_read_with_its_imports(classes, tmp_path):
     for name, text in TEXTS.items():
         (tmp_path / name).write_text(text)
     value = classes[0](requests=[FIELDS] * 2).SerializeToString()
-    given = {"schema_file": tmp_path / "shop/request.proto", "message": "shop.Batch", "events_field": "requests"}
+    given = {
+        "schema_file": tmp_path / "shop/request.proto",
+        "message": "shop.Batch",
+        "events_field": "requests",
+    }
     assert rows_of(decode([value], input=MAPPING | given)) == [USUAL] * 2
 
 
@@ -92,7 +96,9 @@ def test_enums_maps_and_wrappers_are_labels_and_a_stray_byte_is_harmless(classes
 
 def test_a_number_that_is_left_out_is_zero_unless_it_is_optional(classes, own):
     value = classes[1](**FIELDS).SerializeToString()
-    assert rows_of(decode([value], input=own | {"latency_field": "queued_ms"})) == [(NOW_MS, 0, Series("cart"))]
+    assert rows_of(decode([value], input=own | {"latency_field": "queued_ms"})) == [
+        (NOW_MS, 0, Series("cart"))
+    ]
     assert reasons(decode([value], input=own | {"latency_field": "db_ms"})) == ["bad_latency"]
 
 
@@ -112,7 +118,8 @@ def test_a_file_holds_messages_each_after_its_length(classes, own, read):
 
 
 @pytest.mark.parametrize(
-    ("message", "advice"), [(None, "several messages; set --message to one of shop.Batch"), ("Req", "no message Req")]
+    ("message", "advice"),
+    [(None, "several messages; set --message to one of shop.Batch"), ("Req", "no message Req")],
 )
 def test_the_message_must_be_clear(own, message, advice):
     with pytest.raises(TailwatchError, match=advice):
@@ -136,7 +143,9 @@ def test_records_from_confluents_serializer_name_their_message(classes, in_heade
             value = ProtobufSerializer(type(message), client, conf)(message, context)
             schema_ids = {0: headers[-1][1]} if in_header else None
             given = MAPPING | {"events_field": events_field}
-            assert rows_of(decode([value], None, schema_ids, registry={"url": server.url}, input=given)) == [USUAL]
+            assert rows_of(decode([value], None, schema_ids, registry={"url": server.url}, input=given)) == [
+                USUAL
+            ]
 
 
 @pytest.mark.parametrize("compiles", [False, True])

@@ -32,11 +32,15 @@ def latencies_of(decoded):
 
 @pytest.mark.parametrize(
     "text",
-    [b'"' + b"x" * 100_000 + b'"', b'{"a": [{}]}', b"[1, null]", b"NaN", b"-Infinity", b"1e999", b"9" * 400]
-    + [b'"\xff"', b'"\\ud800"', b'"a\tb"', b'"\\x22\\xC3\\\\x"'],
+    [
+        *(b'"' + b"x" * 100_000 + b'"', b'{"a": [{}]}', b"[1, null]", b"NaN", b"-Infinity", b"1e999"),
+        *(b"9" * 400, b'"\xff"', b'"\\ud800"', b'"a\tb"', b'"\\x22\\xC3\\\\x"'),
+    ],
     ids=lambda text: repr(text[:12]),
 )
-@pytest.mark.parametrize("place", [b'"note": %s', b'"trace_id": %s', b'"labels": {"note": %s}', b'"labels": %s'])
+@pytest.mark.parametrize(
+    "place", [b'"note": %s', b'"trace_id": %s', b'"labels": {"note": %s}', b'"labels": %s']
+)
 def test_a_field_that_no_setting_names_never_costs_an_event(place, text):
     value = b'{"timestamp": %d, "service": "checkout", "latency_ms": 12.5, %s}' % (NOW_MS, place % text)
     decoded = decode([value])
@@ -60,7 +64,9 @@ def test_a_trace_id_is_found_inside_an_object():
 @pytest.mark.parametrize("encode", [avro_event, json_event])
 def test_spaces_around_a_name_make_no_other_series(encode):
     values = [encode(service=f"{gap}a{gap}", labels={"zone": f"eu{gap}"}) for gap in ("", " ", "\t")]
-    assert {series for *_, series in rows_of(decode(values, group_by="zone"))} == {Series("a", (("zone", "eu"),))}
+    assert {series for *_, series in rows_of(decode(values, group_by="zone"))} == {
+        Series("a", (("zone", "eu"),))
+    }
 
 
 @pytest.mark.parametrize("encode", [avro_event, json_event])
@@ -71,12 +77,18 @@ def test_failed_requests_form_a_series_of_their_own_only_if_a_setting_says_what_
     assert [series.labels for *_, series in rows_of(marked)] == [(), (FAILED,), (FAILED,), ()]
     assert {series for *_, series in rows_of(decode(values))} == {Series("checkout")}
     # As `send` passes them on, to a worker with other settings.
-    assert rows_of(decode([avro_event(**found._asdict()) for found in whole_events(marked)])) == rows_of(marked)
+    assert rows_of(decode([avro_event(**found._asdict()) for found in whole_events(marked)])) == rows_of(
+        marked
+    )
 
 
 def test_an_error_that_is_an_object_can_mark_a_failure():
     values = [json_event(latency_ms=n, error=error) for n, error in enumerate([None, {}, {"stack": ["a"]}])]
-    assert [series.failed for *_, series in rows_of(decode(values, input={"error": "error~.+"}))] == [False, False, True]
+    assert [series.failed for *_, series in rows_of(decode(values, input={"error": "error~.+"}))] == [
+        False,
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +98,10 @@ def test_an_error_that_is_an_object_can_mark_a_failure():
         (None, lambda events: [events[:1], [], events[1:]]),
         ("records", lambda events: {"records": events}),
         ("a.b", lambda events: {"a.b": events}),
-        ("data.spans", lambda events: {"data": [{"spans": events[:2]}, {"spans": None}, {"spans": events[2:]}]}),
+        (
+            "data.spans",
+            lambda events: {"data": [{"spans": events[:2]}, {"spans": None}, {"spans": events[2:]}]},
+        ),
         ("body.items", lambda events: {"body": json.dumps({"items": events})}),
         ("request", lambda events: [{"request": one} for one in events]),
     ],
@@ -114,7 +129,7 @@ def test_a_record_without_its_list_or_with_too_long_a_one_is_rejected():
 
 def test_a_second_reading_counts_only_the_events_that_the_first_rejected():
     events = [event(latency_ms=1), event(latency_ms=2, service=None), 7, event(service="ads")]
-    records = records_of([json.dumps(events).encode(), json.dumps([7, 7]).encode()])
+    records = records_of([json.dumps(events).encode(), json.dumps([{}, 7]).encode()])
     first = Decoder(Settings(input={"exclude": "service=ads"})).decode(records, NOW_MS)
     assert (latencies_of(first), first.excluded) == ([1], 1)
     assert [(reject.parts, reject.part_count) for reject in first.rejects] == [((1, 2), 4), ((), 2)]
@@ -128,7 +143,9 @@ def test_a_second_reading_counts_only_the_events_that_the_first_rejected():
 
 def test_each_line_of_a_record_is_an_event_whatever_bytes_it_holds():
     line = b"%d checkout \xff\x00 12.5" % NOW_MS
-    decoded = decode([line, line + b"\r\n", b"\n".join([line, b"", b"starting", line]), avro_event()], input=LINE)
+    decoded = decode(
+        [line, line + b"\r\n", b"\n".join([line, b"", b"starting", line]), avro_event()], input=LINE
+    )
     assert rows_of(decoded) == [USUAL] * 5
     (reject,) = decoded.rejects
     assert (reject.row, reject.parts, reject.detail.endswith("line_pattern: 'starting'")) == (2, (1,), True)

@@ -31,8 +31,8 @@ LINE = {"line_pattern": r"(?P<timestamp>\d+) (?P<service>\w+) (?P<latency_ms>\d+
 def test_each_row_comes_through_before_the_next_is_written(opening, row, mapping):
     reading, writing = os.pipe()
     with (
-        open(reading, "rb"),
-        open(writing, "w", buffering=1) as pipe,
+        os.fdopen(reading, "rb"),
+        os.fdopen(writing, "w", buffering=1) as pipe,
         closing(read_file(Path(f"/dev/fd/{reading}"), Settings(input=mapping))) as batches,
     ):
         pipe.write(opening)

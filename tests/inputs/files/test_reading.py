@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.config.settings import Settings
-from tailwatch.inputs import files
+from tailwatch.inputs import files, watch
 from tailwatch.inputs.files import read_file, text
 from tailwatch.model.columns import Event
 from tailwatch.model.errors import TailwatchError
@@ -118,7 +118,9 @@ def test_cells_that_no_setting_names_never_cost_a_row(read):
 
 
 def test_a_changed_w3c_header_holds_from_there_on(read):
-    content = "#Fields: date time took\n2026-01-05 10:00:00 1\n#Fields: took s time date\n2 9 10:00:00 2026-01-05\n"
+    content = (
+        "#Fields: date time took\n2026-01-05 10:00:00 1\n#Fields: took s time date\n2 9 10:00:00 2026-01-05\n"
+    )
     found = read(content, time_field="date+time", latency_field="took", default_service="a")
     assert [event[:2] for event in found.events] == [(T, 1), (T, 2)]
 
@@ -154,7 +156,12 @@ def test_spans_are_read_as_the_collector_saves_them(read):
     made = span("cart", 5)
     batch, line = as_proto(made), as_json(made) + b"\n"
     indented = json.dumps(json.loads(line), indent=2)
-    for content, count in [(line * 2, 2), (indented, 1), (batch, 1), ((len(batch).to_bytes(4) + batch) * 2, 2)]:
+    for content, count in [
+        (line * 2, 2),
+        (indented, 1),
+        (batch, 1),
+        ((len(batch).to_bytes(4) + batch) * 2, 2),
+    ]:
         assert [event[:2] for event in read(content, format="otlp").events] == [(T, 5)] * count
 
 
@@ -252,7 +259,8 @@ def test_a_table_reads_as_the_same_rows_in_json_do(tmp_path_factory, rows, mappi
 
 
 def test_memory_does_not_grow_with_the_length_of_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 11)
+    monkeypatch.setattr(watch, "_ENOUGH_EVENTS", 10)
 
     def peak_bytes(row_count):
         path = tmp_path / "long.csv"
@@ -264,7 +272,8 @@ def test_memory_does_not_grow_with_the_length_of_the_file(tmp_path, monkeypatch)
         finally:
             tracemalloc.stop()
 
-    assert peak_bytes(30_000) < 1.5 * peak_bytes(3000)
+    peak_bytes(10)  # what is loaded once
+    assert peak_bytes(4000) < 1.5 * peak_bytes(400)
 
 
 def test_published_spans_give_the_same_events_as_their_prepared_copy(traces):

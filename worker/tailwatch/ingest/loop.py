@@ -16,6 +16,7 @@ from tailwatch.ingest.group import Group
 from tailwatch.ingest.owned import OwnedSources
 from tailwatch.ingest.takeover import end_abandoned_transactions, id_named_for, transactions_for
 from tailwatch.inputs.decoding import Decoder, RegistryUnavailable
+from tailwatch.inputs.watch import InputWatch
 from tailwatch.kafka.connection import confluent_config
 from tailwatch.kafka.job import HEARTBEAT_MS, Job
 from tailwatch.kafka.offset_metadata import require_stored_layout
@@ -63,6 +64,7 @@ class Ingest:
         self._reader = open_reader(settings, self._consumer, job.check_crcs)
         self._group = Group(job, admin, self._consumer)
         self._decoder = Decoder(settings)
+        self._watch = InputWatch(settings, self._decoder)
         self._flusher = Flusher(job)
         self._assigned: list[Source] | None = None
         self._group_metadata: Any = None
@@ -172,7 +174,10 @@ class Ingest:
                 self._reader.set_paused(set(self._assigned or ()))
                 self._job.stopping.wait(_RETRY_S)
                 return
+            self._watch.observe(self._undecoded[0], decoded)
             self._batch.add(self._undecoded.popleft(), decoded, now_ms())
+        for warning in self._watch.due_warnings():
+            log.warning("Check the settings: %s", warning)
 
     def _flush_at_ms(self) -> int:
         """Small flushes page sooner; large ones cost less an event."""

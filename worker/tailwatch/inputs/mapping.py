@@ -4,7 +4,8 @@ Only what decides an event's time, latency and series can reject it. The rest is
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -35,7 +36,10 @@ KAFKA_KEY = "kafka:key"
 KAFKA_TIMESTAMP = "kafka:timestamp"
 ROUTE = "route"
 
-Naming = tuple[str, dict[str, str]]  # a service, and the wanted labels that the event has
+_REMEMBERED_NAMINGS = 1 << 14
+_NESTED = (dict, list)
+
+Naming = tuple[str, dict[str, str]]  # a service, and the wanted labels that the event has; never changed
 
 
 class NamedField(NamedTuple):
@@ -51,7 +55,8 @@ class NamedField(NamedTuple):
         return cls(spec.path, remembering(capture) if spec.pattern else None)
 
     def read(self, fields: Fields) -> Any:
-        value = lookup(fields, self.path)
+        if (value := fields.get(self.path)) is None:
+            value = lookup(fields, self.path)
         return value if self.capture is None or value is None else self.capture(as_text(value))
 
 
@@ -91,6 +96,7 @@ class FieldMapping:
             dict.fromkeys(field.path for field in (self.service, *self._label_fields.values()))
         )
         """With the record's `labels`, these fields decide an event's series and whether it passes."""
+        self._remembered_naming = lru_cache(_REMEMBERED_NAMINGS, typed=True)(self._naming)
         self.naming_roots = {"labels"}.union(*map(roots_of, self.naming_paths))
 
         timing = [field for field in (self.start, self.end, self.latency) if field]
@@ -105,22 +111,15 @@ class FieldMapping:
 
     def name(self, fields: Fields) -> Naming | None:
         """None if a filter leaves the event out. Raises Invalid."""
-        value = self.service.read(fields)
-        service = "" if isinstance(value, dict | list) else as_text(value).strip()
-        found = {name: self.read_label(fields, name) for name in self.wanted_labels}
-        service = service or (self._settings.default_service or "").strip()
-        # Filters come first, so that they can leave out records that are not requests at all.
-        if (labels := self._judge(service, found)) is None:
-            return None
-        if not service:
+        values = (self.service.read(fields), *[self.read_label(fields, name) for name in self.wanted_labels])
+        naming = self._remembered_naming(*values) if all(map(_is_small, values)) else self._naming(*values)
+        if naming and not naming[0]:
             raise _missing(fields, self.service, "no_service", "service_field or default_service")
-        return self._checked(service, labels, found)
+        return naming
 
     def name_own(self, service: str, labels: Mapping[str, str]) -> Naming | None:
         """As `name`, for Tailwatch's own records, which are filtered but never mapped."""
-        service, found = service.strip(), {name: labels.get(name) for name in self.wanted_labels}
-        wanted = self._judge(service, found)
-        return None if wanted is None else self._checked(service, wanted, found)
+        return self._judge(service.strip(), [labels.get(name) for name in self.wanted_labels], is_own=True)
 
     def event(self, fields: Fields, latest_ms: int = END_OF_TIME_MS, written_ms: int = 0) -> Event | None:
         """Without its evidence; None if a filter leaves it out. Raises Invalid."""
@@ -138,9 +137,10 @@ class FieldMapping:
             labels = {name: value for name, value in fields.items() if name not in self._not_labels}
         if isinstance(given := fields.get("labels"), dict):
             labels |= given
-        made = {name: self.read_label(fields, name) for name in self.made_labels}
-        others = {name: value for name, value in labels.items() if name not in made}
-        return add_evidence(event, self.trace.read(fields), made | others)
+        if self.made_labels:
+            made = {name: self.read_label(fields, name) for name in self.made_labels}
+            labels = made | labels | made  # first, as there may be too many
+        return add_evidence(event, self.trace.read(fields), labels)
 
     def read_label(self, fields: Fields, name: str) -> Any:
         if field := self.made_labels.get(name):
@@ -151,20 +151,25 @@ class FieldMapping:
         value = given.get(name) if isinstance(given, dict) else None
         return lookup(fields, name) if value is None and name in self._label_fields else value
 
-    def _judge(self, service: str, found: Mapping[str, Any]) -> dict[str, str] | None:
-        labels = {name: as_text(value).strip() for name, value in found.items() if value is not None}
+    def _naming(self, service: Any, *values: Any) -> Naming | None:
+        text = "" if isinstance(service, _NESTED) else as_text(service).strip()
+        return self._judge(text or (self._settings.default_service or "").strip(), values, is_own=False)
+
+    def _judge(self, service: str, values: Sequence[Any], is_own: bool) -> Naming | None:
+        """Filters come first, so that they can leave out records that are not requests at all."""
+        found = {name: value for name, value in zip(self.wanted_labels, values, strict=True) if value is not None}
+        labels = {name: as_text(value).strip() for name, value in found.items()}
         if not self.filters.passes(service, labels):
             return None
-        return labels | dict([FAILED]) if self.filters.failed(service, labels) else labels
-
-    def _checked(self, service: str, labels: dict[str, str], found: Mapping[str, Any]) -> Naming:
-        grouped = {name: labels[name] for name in self._group_by if name in labels}
-        for name in grouped:
-            if isinstance(value := found[name], dict):
-                raise Invalid(
-                    "bad_label", f"the label {name!r} must be text or a number, but is {shown(value)}"
-                )
-        check_series(service, grouped)
+        if not (service or is_own):
+            return "", {}  # the caller can say which field is at fault
+        if self.filters.failed(service, labels):
+            labels.update([FAILED])
+        for name in self._group_by:
+            if isinstance(value := found.get(name), dict):
+                detail = f"the label {name!r} must be text or a number, but is {shown(value)}"
+                raise Invalid("bad_label", detail)
+        check_series(service, {name: labels[name] for name in self._group_by if name in labels})
         for name, text in labels.items():
             # One that is only tested can be long, as an error's message is, and `send` must pass it on.
             if not fits_text(text, MAX_VALUE_LENGTH):
@@ -199,7 +204,7 @@ def add_evidence(event: Event, trace_id: Any, labels: Fields) -> Event:
     for name, value in labels.items():
         if len(kept) >= MAX_LABELS:
             break
-        if name not in kept and value is not None and not isinstance(value, dict | list):
+        if name not in kept and value is not None and not isinstance(value, _NESTED):
             text = as_text(value).strip()
             if text and fits_text(text, MAX_VALUE_LENGTH) and fits_text(name, MAX_NAME_LENGTH):
                 kept[name] = text
@@ -212,9 +217,9 @@ def as_text(value: object) -> str:
         return value
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+    if isinstance(value, list) and not any(isinstance(item, _NESTED) for item in value):
         return ",".join(map(as_text, value))  # as HTTP joins the values of a header
-    if isinstance(value, dict | list):
+    if isinstance(value, _NESTED):
         try:
             return (
                 json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=as_text) if value else ""
@@ -224,9 +229,14 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _is_small(value: Any) -> bool:
+    """Fit to be remembered. A float is not, as -0.0 equals 0.0 but is spelled otherwise."""
+    return value is None or type(value) is int or (type(value) is str and len(value) <= MAX_NAME_LENGTH)
+
+
 def _trace_text(value: Any) -> str | None:
     # Kong gives an id for each format of propagation, and Caddy a list for each header.
-    if isinstance(value, dict | list):
+    if isinstance(value, _NESTED):
         items = value.values() if isinstance(value, dict) else value
         value = next((item for item in items if isinstance(item, str)), None)
     text = as_text(value).strip()
@@ -249,7 +259,7 @@ def _missing(fields: Fields, field: NamedField, reason: RejectReason, setting: s
     value = lookup(fields, field.path)
     if value and field.capture:
         return Invalid(reason, f"the pattern for {field.path!r} captures nothing in {shown(value)}")
-    if value and isinstance(value, dict | list):
+    if value and isinstance(value, _NESTED):
         return Invalid(reason, f"the field {field.path!r} must be text, but is {shown(value)}; set {setting}")
     if value is not None or field.path in fields:
         return Invalid(reason, f"the field {field.path!r} is empty")

@@ -18,6 +18,7 @@ NS_PER_MS = 1_000_000
 _NS_DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
 _MICROSECOND, _MILLISECOND = timedelta(microseconds=1), timedelta(milliseconds=1)
 _LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+_NUMBERS = (int, float, Decimal)
 _LONGEST_NUMBER, _LONGEST_SPELLING = 64, 256
 
 # The members of a time or a duration in Protobuf, Java and Rust, and the nanoseconds in each.
@@ -87,7 +88,7 @@ def bare_number(value: object) -> int | float | Decimal | None:
         except ValueError:
             pass
         return None
-    return value if isinstance(value, int | float | Decimal) and not isinstance(value, bool) else None
+    return value if isinstance(value, _NUMBERS) and not isinstance(value, bool) else None
 
 
 def _seconds_and_nanos(value: object) -> int | None:

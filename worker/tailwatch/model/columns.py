@@ -71,10 +71,10 @@ class Records:
         return len(self.offset)
 
     def key(self, row: int) -> bytes | None:
-        return self._slice(self.key_start[row], self.key_length[row])
+        return self._slice(self.key_start.item(row), self.key_length.item(row))
 
     def value(self, row: int) -> bytes | None:
-        return self._slice(self.value_start[row], self.value_length[row])
+        return self._slice(self.value_start.item(row), self.value_length.item(row))
 
     def _slice(self, start: int, length: int) -> bytes | None:
         return None if length < 0 else self.buffer[start : start + length].tobytes()

@@ -54,7 +54,7 @@ def shown(value: object) -> str:
 
 def is_valid_time(time_ms: Any, latest_ms: int) -> Any:
     """Of one time, or of each in an array."""
-    is_in_range = (time_ms >= 0) & (time_ms <= min(latest_ms, END_OF_TIME_MS - 1))
+    is_in_range = (time_ms >= 0) & (time_ms <= latest_ms) & (time_ms < END_OF_TIME_MS)
     return is_in_range & ((time_ms < SECONDS_FROM) | (time_ms >= SECONDS_TO))
 
 

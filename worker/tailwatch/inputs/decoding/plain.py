@@ -126,12 +126,12 @@ class PlainDecoder:
     def open(self, records: Records, row: int, whole: bool) -> Opened:
         """Raises Invalid, or RegistryUnavailable."""
         most_bytes = MAX_DOCUMENT_BYTES if records.from_file else MAX_RECORD_BYTES
-        if (length := records.value_length[row]) > most_bytes:
+        if (length := records.value_length.item(row)) > most_bytes:
             raise Invalid("over_limit", f"the record has {length} bytes; the limit is {most_bytes}")
         if (value := records.value(row)) is None:
             raise Invalid("tombstone", "the record has no value")
         found = self._open_value(value, records.schema_ids.get(row), whole)
-        if isinstance(found, Event | Upload):
+        if isinstance(found, (Event, Upload)):
             return found
         parts = list(islice(found, None if records.from_file else MAX_RECORD_EVENTS + 1))
         if len(parts) > MAX_RECORD_EVENTS and not records.from_file:
@@ -215,6 +215,8 @@ class PlainDecoder:
         return self._parts(writer.read(value, start))
 
     def _parts(self, document: Any) -> Iterable[Part]:
+        if isinstance(document, dict) and not self._events_field:
+            return [document]
         return parts_of(document, self._events_field, self.mapping.naming_roots)
 
     def _read_event(self, value: bytes, start: int) -> Event:

@@ -31,7 +31,7 @@ _JSON_LINE = re.compile(r'\[?\{".*\}\]?\s*')
 _SPAN_BATCH = re.compile(r'"(?:resourceSpans|resource_spans|batches)"')
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 # The compiled decoder takes about as long to load as the plain one takes over this much.
-_COMPILED_FROM_BYTES = 4 << 20
+_COMPILED_FROM_BYTES = 2 << 20
 
 
 class FileRecords(NamedTuple):
@@ -57,15 +57,14 @@ def read_file(
     path: Path, settings: Settings, now_ms: Callable[[], int] = lambda: END_OF_TIME_MS
 ) -> Iterator[FileBatch]:
     """Raises TailwatchError if the file as a whole is unfit. A pipe can stay open for days, hence a clock."""
-    decoder, watch, decoded_bytes = None, None, 0
+    decoder, watch, is_compiled, decoded_bytes = None, None, False, 0
     for found in file_records(path, settings):
-        was_short, decoded_bytes = (
-            decoded_bytes < _COMPILED_FROM_BYTES,
-            decoded_bytes + len(found.records.buffer),
-        )
-        is_long = decoded_bytes >= _COMPILED_FROM_BYTES
-        if decoder is None or (was_short and is_long):
-            decoder = Decoder(found.settings, compiled=is_long)
+        batch_bytes = len(found.records.buffer)
+        decoded_bytes += batch_bytes
+        # A pipe that only trickles is never held up for the loading.
+        pays_to_compile = decoded_bytes >= _COMPILED_FROM_BYTES and 4 * batch_bytes >= _COMPILED_FROM_BYTES
+        if decoder is None or (pays_to_compile and not is_compiled):
+            decoder, is_compiled = Decoder(found.settings, compiled=pays_to_compile), pays_to_compile
         watch = watch or InputWatch(found.settings, decoder)
         decoded = decoder.decode(found.records, now_ms())
         watch.observe(found.records, decoded)
