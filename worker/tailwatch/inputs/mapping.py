@@ -157,7 +157,9 @@ class FieldMapping:
 
     def _judge(self, service: str, values: Sequence[Any], is_own: bool) -> Naming | None:
         """Filters come first, so that they can leave out records that are not requests at all."""
-        found = {name: value for name, value in zip(self.wanted_labels, values, strict=True) if value is not None}
+        found = {
+            name: value for name, value in zip(self.wanted_labels, values, strict=True) if value is not None
+        }
         labels = {name: as_text(value).strip() for name, value in found.items()}
         if not self.filters.passes(service, labels):
             return None
