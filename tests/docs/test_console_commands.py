@@ -22,6 +22,7 @@ SPANS = "PodName,EndTimeUnixNano,Duration,TraceID\ncart-5d4f-x2x,176760720000000
 # How each command starts, and what it must print. The first that fits counts.
 FINISHING = {
     "tailwatch replay": "1 events",
+    "tailwatch status": "tailwatch is well",
     "tailwatch check --connect": "ok      services: checkout",
     "tailwatch query --service checkout --from 6h": "checkout: no requests",
     "tailwatch query .*--json": '"type":"query"',

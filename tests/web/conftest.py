@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tests.query.published import Published
+from tests.web.browser import Page, open_browser
 from tests.web.served import publish_incident, served
 
 
@@ -17,3 +18,19 @@ def published(bootstrap):
 def url(published):
     with served(published.settings) as url:
         yield url
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    with open_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(chromium):
+    """Fails the test if a script of the page threw, or broke its content security policy."""
+    yield Page(chromium)
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": False})
+    assert [entry for entry in chromium.get_log("browser") if entry["source"] != "network"] == []

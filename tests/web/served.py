@@ -18,13 +18,13 @@ NEWEST = T0 + 90 * MINUTE
 
 
 @contextmanager
-def served(settings):
+def served(settings, in_force=None):
     """Gives the server's URL."""
     port, stopping = Future(), threading.Event()
 
     async def run():
         async with serve(
-            settings.model_copy(update={"http": "127.0.0.1:0"}), Metrics().registry, []
+            settings.model_copy(update={"http": "127.0.0.1:0"}), Metrics().registry, [], in_force
         ) as bound:
             port.set_result(bound)
             await asyncio.to_thread(stopping.wait)

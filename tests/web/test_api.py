@@ -8,8 +8,9 @@ from pydantic import SecretStr
 from tailwatch.query import archive
 from tailwatch.query.log import Log
 from tailwatch.query.overview import Overview
-from tailwatch.web import reading
-from tests.query.published import HOUR, MINUTE, T0
+from tailwatch.web import api, reading
+from tests.query.published import HOUR, MINUTE, T0, Published
+from tests.support.job import json_lines, tailwatch
 from tests.support.programs import wait_for
 from tests.web.served import NEWEST, get, served, status_record
 
@@ -72,6 +73,9 @@ def test_alerts_come_newest_first_with_their_evidence(url):
         ("query", {}, "name a service"),
         ("alerts", {}, "name a service"),
         ("query", QUESTION | {"labels": "region=eu"}, "unknown parameter 'labels'"),
+        ("alerts", [("service", "shop"), ("service", "cart")], "takes one service, not 2"),
+        ("fleet", {"limit": "1001"}, "from 0 to 1,000"),
+        ("budget", QUESTION, "unknown parameter 'from'"),
         ("chart", QUESTION | {"to": "soon"}, "is not a time"),
     ],
 )
@@ -135,7 +139,61 @@ def test_a_slow_read_holds_up_neither_the_probes_nor_a_refusal(url, monkeypatch)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(get, f"{url}/api/v1/services")
         assert entered.wait(60)
-        statuses = get(f"{url}/healthz")[0], get(f"{url}/api/v1/query", QUESTION)[0]
+        statuses = get(f"{url}/healthz")[0], get(f"{url}/api/v1/fleet")[0]
         released.set()
         assert statuses == (200, 503)
         assert waiting.result()[1] == {"released": True}
+
+
+def test_a_slow_chart_does_not_hold_up_the_fleet(url, monkeypatch):
+    entered, released = threading.Event(), threading.Event()
+
+    def slow(*_):
+        entered.set()
+        return {"released": released.wait(60)}
+
+    monkeypatch.setattr(api, "chart", slow)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(get, f"{url}/api/v1/chart", QUESTION)
+        assert entered.wait(60)
+        firing = get(f"{url}/api/v1/fleet")[1]["firing"]
+        released.set()
+        assert ([one["service"] for one in firing], waiting.result()[1]) == (["shop"], {"released": True})
+
+
+def test_a_breakdown_a_comparison_and_labels_are_the_commands(published, url):
+    flags = ("--bootstrap", published.settings.bootstrap, "--prefix", published.settings.prefix, "--json")
+    question = [("service", "c*"), ("service", "shop"), ("label", "region!=us")]
+    question += [("from", "2026-01-05T01:00:00Z"), ("to", "2026-01-05T01:30:00Z")]
+    labels = get(f"{url}/api/v1/labels", question)[1]["labels"]
+    assert [(one["name"], one["values"]) for one in labels] == [("region", [{"value": "eu", "count": 150}])]
+    question += [("by", "service"), ("by", "region"), ("top", "1"), ("compare", "1h")]
+    rows = json_lines(tailwatch("query", *flags, *(f"--{name}={value}" for name, value in question)))
+    assert [(row["count"], row["earlier"]["count"]) for row in rows] == [(1500, 1500), (150, 0)]
+    assert get(f"{url}/api/v1/query", question)[1]["rows"] == rows
+
+
+def test_budgets_follow_settings_that_were_reloaded(published):
+    in_force, question = [published.settings], {"service": "shop", "to": QUESTION["to"]}
+    with served(published.settings, lambda: in_force[-1]) as url:
+        assert get(f"{url}/api/v1/budget", question)[1]["objectives"] == []
+        in_force.append(published.settings.model_copy(update={"threshold": 500.0}))
+        (objective,) = get(f"{url}/api/v1/budget", question)[1]["objectives"]
+    values = published.truth("shop", T0, T0 + 80 * MINUTE)
+    assert objective["budget_remaining"] == pytest.approx(1 - (values > 500).mean() / 0.001)
+
+
+def test_the_fleet_is_bounded_and_a_storm_hides_no_other_service(bootstrap, prefix):
+    published = Published(bootstrap, prefix)
+    storm = status_record("a-storm", "firing")
+    storm["verdicts"] = [storm["verdicts"][0] | {"labels": {"route": str(number)}} for number in range(200)]
+    calm = [status_record(f"calm-{number}", "ok") for number in range(300)]
+    published.write(published.topics.status, storm, *calm, status_record("z-alone", "firing"))
+    with served(published.settings) as url:
+        _, fleet, headers = get(f"{url}/api/v1/fleet")
+        found = get(f"{url}/api/v1/fleet", {"search": "CALM-29", "limit": 2})[1]
+        assert len(get(f"{url}/api/v1/services")[1]["services"]) == 302
+    assert int(headers["Content-Length"]) < 20_000
+    assert (len(fleet["services"]), fleet["omitted"], fleet["firing_count"]) == (50, 252, 201)
+    assert [one["service"] for one in fleet["firing"]] == ["a-storm", "z-alone"] + ["a-storm"] * 8
+    assert ([one["service"] for one in found["services"]], found["omitted"]) == (["calm-29", "calm-290"], 9)

@@ -1,108 +1,263 @@
-from urllib.parse import urlencode
+"""The page in Chromium, over the outputs of a bad deploy."""
+
+import itertools
+import uuid
 
 import pytest
 from pydantic import SecretStr
 from selenium.webdriver import ActionChains, Keys
 
-from tests.query.published import MINUTE
+from tailwatch.config.notify import NotifySettings
+from tailwatch.model.errors import TailwatchError
+from tailwatch.notify.links import Links
+from tailwatch.web import api
+from tests.query.published import MINUTE, Published
 from tests.support.programs import wait_for
-from tests.web.browser import open_browser
+from tests.web.bad_deploy import (
+    FAILURES,
+    SETTINGS,
+    SLOW,
+    TRACE_ID,
+    publish_bad_deploy,
+    write_firing_status,
+)
 from tests.web.served import NEWEST, alert_record, served, status_record
 
-PAINTED_PIXELS = """
-const canvas = document.querySelector(`#${arguments[0]} canvas`);
-const wanted = getComputedStyle(document.body).getPropertyValue(arguments[1]).slice(1);
-const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-const [pixels, rgb] = [new DataView(data.buffer), parseInt(wanted, 16)];
-let count = 0;
-for (let at = 0; at < data.length; at += 4) count += pixels.getUint32(at) >>> 8 === rgb;
-return count;
-"""
+LAST_HOUR = {"service": "checkout", "range": "1h"}
+_new_values_ms = itertools.count(2200, 100)
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    with open_browser() as browser:
-        yield browser
+def published(bootstrap):
+    published = Published(bootstrap, f"test-{uuid.uuid4().hex[:10]}", **SETTINGS)
+    publish_bad_deploy(published)
+    return published
 
 
 @pytest.fixture
-def browser(chromium):
-    chromium.get_log("browser")
-    yield chromium
-    chromium.get("about:blank")
+def checkout(page, url):
+    page.open(url, **LAST_HOUR)
+    page.wait_for("#tiles", "Requests 26K")
+    return page
 
 
-def text(browser, selector):
-    return browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
+def let_a_window_close(page, published, **changes):
+    value_ms = next(_new_values_ms)
+    write_firing_status(published, value_ms, **changes)
+    page.wait_for("#firing", f"p99.9 is {value_ms / 1000:g} s")
 
 
-def wait_for_text(browser, selector, wanted):
-    wait_for(lambda: wanted in text(browser, selector), f"{wanted!r} in {selector}", 30)
+def test_the_page_opens_on_what_is_firing_burning_unwatched_and_unwell(page, url):
+    page.open(url)
+    page.wait_for("#pipeline", "No worker is running")
+    assert page.browser.title == "(1 alert) Tailwatch"
+    assert "12 slow and 2 failed of 250 requests in 60s Worst 4 s at 01:25:00" in page.text("#firing")
+    assert page.texts("#burning li") == [
+        "checkout 407% over p99.9 ≤ 500 ms, spending at 56\N{MULTIPLICATION SIGN} the rate allowed",
+        "billing 20% left at worst 10% left p99.9 ≤ 500 ms, not spending now",
+    ]
+    assert page.texts("#unwatched b") == ["misspelled", "ledger"]
+    assert page.texts("#services .name")[:5] == ["checkout", "ledger", "billing", "search", "recheck"]
+    assert page.texts("#services .pill")[1:6] == [
+        "Never sent data",
+        "OK",
+        "OK",
+        "In maintenance",
+        "Not judged",
+    ]
+    assert "from 2026-01-05 01:30:00 UTC" in page.text("#stale")
+    fetched = page.run("return performance.getEntriesByType('resource').map(entry => entry.name)")
+    assert {name.startswith(url) for name in fetched} == {True}
 
 
-def test_the_page_opens_on_the_worst_service_with_its_charts_evidence_and_budget(browser, url):
-    browser.get(url)
-    wait_for_text(browser, "#tiles", "4.5K")
-    assert (browser.title, text(browser, "#name")) == ("(1 firing) Tailwatch", "shop")
-    assert "Not judged" in text(browser, "#services")
-    assert "62%" in text(browser, "#tiles")
-    for wanted in ("p99.9 reached 4 s", "version=v2", "96% of slow, 4% of all", "4bf92f3577b34da6"):
-        assert wanted in text(browser, "#firing")
-    assert "2026-01-05 00:19:00 UTC, for 10m" in text(browser, "#history")
-    assert "from 2026-01-05 01:30:00 UTC" in text(browser, "#stale")
-    assert browser.get_log("browser") == []
-    for chart, colour in (
-        *(("latency", colour) for colour in ("--series-0", "--series-2", "--firing")),
-        *(("distribution", colour) for colour in ("--series-1", "--firing")),
-    ):
-        assert browser.execute_script(PAINTED_PIXELS, chart, colour) > 10
-    fetched = browser.execute_script(
-        "return performance.getEntriesByType('resource').map(entry => entry.name)"
+def test_a_service_has_its_failures_heat_map_budget_and_incidents(checkout):
+    checkout.wait_for("#burn-down", "p99.9 ≤ 500 ms 407% over 99.5% available 75% left")
+    assert f"{SLOW} slow, {FAILURES} failed Budget 407% over" in checkout.text("#tiles")
+    assert f"Slow {SLOW} Failed {FAILURES} of 26,002" in checkout.text("#failures")
+    assert "p99.9 reached 30 s, over 500 ms 2026-01-05 00:40:00 UTC, for 10m" in checkout.text("#history")
+    assert checkout.find("a.trace").get_attribute("href") == f"https://traces.example.com/{TRACE_ID}"
+    # Across the plot from 0 to 100, slow cells lie in the last 20 minutes of the hour.
+    lefts = checkout.run("return [...document.querySelectorAll('.cell.slow')].map(cell => cell.getBBox().x)")
+    assert min(lefts) == pytest.approx(100 * 40 / 60, abs=0.1)
+
+
+def test_the_red_bars_of_the_distribution_add_up_to_the_slow_requests(checkout):
+    assert sum(int(title.split()[0]) for title in checkout.texts("#distribution .bar.slow title")) == SLOW
+
+
+def test_the_breakdown_sorts_by_any_column_and_last_week_is_laid_over_it_all(checkout):
+    def rows_become(*names):
+        wait_for(lambda: checkout.texts("#breakdown tbody .name") == list(names), names, 30)
+
+    rows_become("/pay", "/cart")
+    checkout.find("#labels a:last-child").click()
+    rows_become("v2", "v1")
+    checkout.find("#breakdown th:nth-child(2) a").click()
+    rows_become("v1", "v2")
+    checkout.find("#compare").click()
+    checkout.wait_for("#latency .legend", "p99.9 7d earlier 192 ms")
+    assert checkout.find("#latency path.earlier").get_attribute("d").count("L") == 59
+    checkout.wait_for("#breakdown tbody tr:first-child", "▲")
+
+
+def test_a_suspect_leads_to_its_slice_beside_the_rest(page, url):
+    page.open(url)
+    page.find("#firing a.chip").click()
+    page.wait_for("#beside", "version=v2 2,002 162 8.09% 40")
+    assert "version!=v2 24,000 0 0% 0" in page.text("#beside")
+    assert page.texts("#state .pill") == ["Firing"]
+
+
+def test_a_suspect_that_is_not_grouped_shows_its_sampled_shares_and_how_to_keep_it(checkout):
+    checkout.find(".suspects li:last-child a").click()
+    checkout.wait_for(".ungrouped", "host=host-7 61% of bad requests, 4% of all")
+    assert "group_by: [route, version, host]" in checkout.text(".ungrouped")
+    assert "Requests 26K" in checkout.text("#tiles")
+
+
+def test_a_healthy_slice_has_its_own_budget_and_incidents(checkout):
+    assert checkout.texts("#latency path.incident")
+    checkout.find("#slice").send_keys("version=v1", Keys.ENTER)
+    checkout.wait_for("#tiles", "Budget 100% left")
+    checkout.wait_for("#state", "Meets its objectives Firing outside this slice")
+    checkout.wait_for("#burn-down", "p99.9 ≤ 500 ms 100% left")
+    assert checkout.texts("#objectives .budget") == ["100% left"] * 2
+    assert checkout.texts("#latency path.incident, details.incident") == []
+
+
+def test_selection_focus_and_open_lists_outlast_a_refresh_and_a_trace_id_can_be_copied(checkout, published):
+    def pasted():
+        box = checkout.find("#filter")
+        box.send_keys(Keys.CONTROL, "a", "v")
+        return box.get_attribute("value")
+
+    checkout.find(".evidence summary").click()
+    checkout.find(".traces .id").click()
+    let_a_window_close(checkout, published, trace_ids=["newer", "00f067aa0ba902b7"])
+    assert checkout.run("return getSelection().toString().trim()") == TRACE_ID
+    assert checkout.find(".evidence details").get_attribute("open")
+    ActionChains(checkout.browser).key_down(Keys.CONTROL).send_keys("c").key_up(Keys.CONTROL).perform()
+    assert pasted() == TRACE_ID
+
+    checkout.wait_for(".traces .id", "newer")
+    wait_for(lambda: TRACE_ID not in checkout.text(".traces"), "the id to go once it is let go of", 30)
+    button = checkout.find(".traces li:last-child button")
+    button.click()
+    let_a_window_close(checkout, published)
+    assert checkout.browser.switch_to.active_element == button
+    assert pasted() == "00f067aa0ba902b7"
+
+
+def test_on_a_phone_the_scroll_stays_and_nothing_is_cut_off(page, url, published):
+    page.be_a_phone()
+    page.open(url)
+    page.touch("#services .name", 0.5)
+    page.wait_for("#burn-down", "407% over")
+    page.wait_for("#breakdown", "/pay")
+    page.find("#objectives")
+    scrolled = page.run("return scrollY")
+    let_a_window_close(page, published)
+    assert page.run("return scrollY") == scrolled > 1000
+    assert page.texts("#objectives .budget") == ["407% over", "75% left"]
+    cut = """return [...document.querySelectorAll("html, .card, .tile, .scrolling, td")]
+        .filter((part) => part.scrollWidth > Math.min(part.clientWidth, 390)).map((part) => part.innerText)"""
+    assert page.run(cut) == []
+
+
+def test_another_services_figures_never_stand_in_for_a_chart_that_failed(page, published, monkeypatch):
+    def chart_of_checkout_only(archive, question, *rest):
+        if question.services != ("checkout",):
+            raise TailwatchError("the broker is down")
+        return chart(archive, question, *rest)
+
+    chart = api.chart
+    monkeypatch.setattr(api, "chart", chart_of_checkout_only)
+    with served(published.settings) as url:
+        page.open(url, **LAST_HOUR)
+        page.wait_for("#tiles", "Requests 26K")
+        page.find("#filter").send_keys("billing", Keys.ENTER)
+        page.wait_for("#failure", "No figures: the broker is down")
+        assert (page.text("#name"), set(page.texts("#tiles b"))) == ("billing", {"\N{EN DASH}"})
+        assert page.texts("#latency path") == []
+
+
+def test_time_zooms_by_mouse_keyboard_and_touch_and_goes_to_a_date(checkout):
+    def shows(start, end):
+        checkout.wait_for("#span", f"2026-01-05 {start}:00 to 2026-01-05 {end}:00 UTC")
+
+    plot = checkout.find("#latency .plot")
+    ActionChains(checkout.browser).move_to_element_with_offset(plot, 5, 0).click_and_hold().move_by_offset(
+        plot.size["width"] // 3 - 10, 0
+    ).release().perform()
+    shows("01:00", "01:20")
+    for key, span in (("+", ("01:05", "01:15")), (Keys.ARROW_LEFT, ("01:00", "01:10"))):
+        ActionChains(checkout.browser).send_keys(key).perform()
+        shows(*span)
+    checkout.be_a_phone()
+    checkout.touch("#latency .plot", 0.25, 0.4, 0.55)
+    shows("01:02", "01:06")
+    checkout.touch(".dates summary", 0.5)
+    wait_for(lambda: checkout.find("#from").get_attribute("value") == "2026-01-05T01:02", "the dates", 30)
+    checkout.run("from.value = '2026-01-05T00:35'; to.value = '2026-01-05T00:45'")
+    checkout.touch(".dates .primary", 0.5)
+    shows("00:35", "00:45")
+    checkout.wait_for("#tiles", "Requests 4K")
+
+
+def test_an_alerts_link_opens_at_the_time_of_its_incident(page, url, published):
+    links = Links.of(published.settings.model_copy(update={"notify": NotifySettings(external_url=url)}))
+    page.browser.get(
+        links.page(alert_record("checkout", "firing", NEWEST - 9 * MINUTE, labels={"route": "/pay"}))
     )
-    assert [name for name in fetched if not name.startswith(url)] == []
+    page.wait_for("#span", "2026-01-05 01:10:00 to 2026-01-05 01:30:00 UTC")
+    page.wait_for("#beside", "route=/pay 8,002")
 
 
-def test_the_range_the_service_and_the_labels_can_be_changed(browser, url):
-    browser.get(url)
-    wait_for_text(browser, "#tiles", "4.5K")
-    plot = browser.find_element("css selector", "#latency .u-over")
-    ActionChains(browser).drag_and_drop_by_offset(plot, 100, 0).perform()
-    wait_for(lambda: text(browser, "#span").startswith("2026-01-05 00:4"), "the zoom", 30)
-    browser.find_element("link text", "15m").click()
-    wait_for_text(browser, "#tiles", "Requests\n750")
-    browser.find_element("id", "filter").send_keys("car", Keys.ENTER)
-    wait_for_text(browser, "#tiles", "Requests\n300")
-    browser.find_element("id", "slice").send_keys("region=eu", Keys.ENTER)
-    wait_for_text(browser, "#tiles", "Requests\n150")
-    browser.find_element("id", "slice").send_keys("rope", Keys.ENTER)
-    wait_for_text(browser, "#notes", "No requests in this range")
-    assert browser.get_log("browser") == []
+def test_names_and_slices_are_read_as_people_type_them_and_the_box_follows_the_url(page, url):
+    page.open(url)
+    page.find("#filter").send_keys("Check", Keys.ENTER)
+    page.wait_for("#tiles", "Requests 26K")
+    page.find("#slice").send_keys("version = v2", Keys.ENTER)
+    page.wait_for("#tiles", "Requests 2K")
+    assert page.place == {"service": ["checkout"], "label": ["version=v2"]}
+    page.find("#slice").send_keys(", route=/pya", Keys.ENTER)
+    page.wait_for("#notes", "the nearest: route=/pay")
+    for count, typed in (("2K", "version=v2"), ("26K", "")):
+        page.browser.back()
+        page.wait_for("#tiles", f"Requests {count}")
+        assert page.find("#slice").get_attribute("value") == typed
+    page.open(url, service="chekout")
+    page.wait_for("#near", "checkout")
 
 
-def test_an_alert_appears_without_a_reload_and_its_text_stays_text(browser, published, url):
-    name = '<img src=x id="planted"> & #?'
-    browser.get(f"{url}/#{urlencode({'service': name})}")
-    wait_for_text(browser, "#notes", "No requests")
+def test_the_page_works_with_a_token_and_says_when_the_worker_has_gone(page, published):
+    with served(published.settings.model_copy(update={"http_token": SecretStr("sesame")})) as url:
+        page.open(url.replace("//", "//anyone:sesame@"))
+        page.wait_for("#firing", "checkout")
+    page.wait_for("#problem", "the worker does not answer")
+
+
+def test_an_alert_appears_without_a_reload_and_its_text_stays_text(page, published, url):
+    name = '<img src=x id="planted"> & #?[a]*'
+    page.open(url, service=name)
+    page.wait_for("#notes", "No requests")
     evidence = {
         "suspects": [{"label": name, "value": name, "slow_share": 1.0, "all_share": 0.1}],
         "slowest": [{"trace_id": name, "latency_ms": 1.0}],
         "sampled": [],
     }
-    published.windows(name, NEWEST - MINUTE, NEWEST, {name: name})
-    published.write(published.topics.status, status_record(name, "no_data", labels={name: name}))
-    published.write(
-        published.topics.alerts,
-        alert_record(name, "firing", NEWEST, evidence=evidence, labels={name: name}, runbook="javascript:1"),
+    published.windows(name, NEWEST - MINUTE, NEWEST, {"route": name})
+    alert = alert_record(
+        name, "firing", NEWEST, evidence=evidence, labels={name: name}, runbook="javascript:1"
     )
-    for selector in ("#services", "#name", "#objectives", "#firing"):
-        wait_for_text(browser, selector, name)
-    assert browser.find_elements("css selector", "#planted, a[href^=javascript]") == []
-    assert browser.get_log("browser") == []
-
-
-def test_the_page_works_with_a_token_and_says_when_the_worker_has_gone(browser, published):
-    with served(published.settings.model_copy(update={"http_token": SecretStr("sesame")})) as url:
-        browser.get(url.replace("//", "//anyone:sesame@") + "/#service=shop")
-        wait_for_text(browser, "#tiles", "4.5K")
-    wait_for_text(browser, "#problem", "the worker does not answer")
+    published.write(published.topics.status, status_record(name, "firing", labels={name: name}))
+    published.write(published.topics.alerts, alert)
+    try:
+        for selector in ("#name", "#objectives", "#firing .suspects"):
+            page.wait_for(selector, name)
+        page.open(url, service=name, range="1h")
+        page.find("#breakdown .name").click()
+        page.wait_for("#beside tbody tr:first-child td:nth-child(2)", "50")
+        assert page.texts("#planted, a[href^=javascript]") == []
+    finally:
+        published.write(published.topics.status, status_record(name, "ok"))

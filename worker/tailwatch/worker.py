@@ -94,7 +94,7 @@ class Worker:
 
     async def _supervise(self, roles: list[Role]) -> None:
         self._pulses = [role.pulse for role in roles]
-        async with serve(self._settings, self.metrics.registry, self._pulses) as port:
+        async with serve(self._settings, self.metrics.registry, self._pulses, lambda: self._settings) as port:
             self.http_port = port
             log.info("Serving on http://%s:%d", self._settings.http_address[0], port)
             running = [asyncio.create_task(asyncio.to_thread(role.run)) for role in roles]

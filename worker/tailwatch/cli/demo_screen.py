@@ -14,6 +14,8 @@ from tailwatch.cli.printing import format_latency, print_record
 from tailwatch.cli.terminal import err, out
 from tailwatch.demo.fleet import BAD_SERVICE, SERVICES
 from tailwatch.demo.screen import Kind, Record
+from tailwatch.digest import TDigest
+from tailwatch.model.series import ERROR
 from tailwatch.model.times import format_time
 from tailwatch.runtime.wall_clock import now_ms
 
@@ -67,10 +69,13 @@ class Dashboard(Lines):
         elif record["late"]:
             return
         elif kind == "window":
-            self._windows[record["service"]].append(record)
-        elif record["service"] == BAD_SERVICE:
+            windows = self._windows[record["service"]]
+            is_same_window = windows and windows[-1]["end"] == record["end"]
+            windows.append(_merged(windows.pop(), record) if is_same_window else record)
+        elif record["service"] == BAD_SERVICE and ERROR not in record["labels"]:
             p50, p999 = (format_latency(record["quantiles"][q]) for q in ("0.5", "0.999"))
-            line = f"Roll-up: {record['count']:,} {BAD_SERVICE}s, p50 {p50}, p99.9 {p999}"
+            version = record["labels"]["version"]
+            line = f"Roll-up: {record['count']:,} {BAD_SERVICE}s on {version}, p50 {p50}, p99.9 {p999}"
             out.print(f"{format_time(record['end'])}  {line}", style="dim")
 
     def judge(self, status: Record) -> None:
@@ -110,6 +115,13 @@ class Dashboard(Lines):
         low, high = _TREND_RANGE_MS
         height = math.log(min(max(ms, low), high) / low, high / low)
         return _BARS[round(height * (len(_BARS) - 1))], "red" if ms > self._threshold_ms else "cyan"
+
+
+def _merged(window: Record, other: Record) -> Record:
+    """Two series of one service's window, as one."""
+    digest = TDigest.from_bytes(window["digest"]).merge(TDigest.from_bytes(other["digest"]))
+    quantiles = {q: digest.quantile(float(q)) for q in window["quantiles"]}
+    return {**window, "count": digest.count, "quantiles": quantiles, "digest": digest.to_bytes()}
 
 
 def open_screen(as_json: bool, threshold_ms: float) -> Lines:

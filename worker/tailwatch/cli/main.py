@@ -16,6 +16,7 @@ COMMANDS = (
     "demo",
     "init",
     "run",
+    "status",
     "send",
     "replay",
     "tail",

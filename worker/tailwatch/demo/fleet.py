@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.model.columns import Event
 
 HOSTS = 500
@@ -20,6 +20,8 @@ _STALLED_SHARE = 0.15
 _STALL_CHANCES = 1 / np.arange(1, len(BAD_HOSTS) + 1)
 _STALL_CHANCES *= _STALLED_SHARE / _STALL_CHANCES.mean()
 _STALL_MS, _STALL_SPREAD = 3300, 0.2
+_REFUSED_SHARE = 0.05  # of the other requests of the deploy's hosts
+_FAILURE = {"status": "503"}
 
 
 class Service(NamedTuple):
@@ -27,6 +29,7 @@ class Service(NamedTuple):
     requests_per_s: int
     p50_ms: float
     p999_ms: float
+    failing_share: float = 0
 
 
 SERVICES = (
@@ -34,7 +37,7 @@ SERVICES = (
     Service("search", 600, 65, 420),
     Service("catalog", 500, 12, 110),
     Service("cart", 400, 8, 70),
-    Service("payments", 200, 120, 520),
+    Service("payments", 200, 120, 520, 0.0002),
 )
 
 
@@ -62,19 +65,22 @@ class Fleet:
             hosts = rng.integers(HOSTS, size=count)
             spread = np.log(service.p999_ms / service.p50_ms) / _P999_DEVIATIONS
             latencies = service.p50_ms * rng.lognormal(0, spread, count)
-            labels = self._healthy
+            labels, failed = self._healthy, rng.random(count) < service.failing_share
             if deployed and service.name == BAD_SERVICE:
                 labels = self._deployed
-                self._stall(hosts, latencies)
+                stalled = self._stall(hosts, latencies)
+                failed |= np.isin(hosts, BAD_HOSTS) & ~stalled & (rng.random(count) < _REFUSED_SHARE)
             times = rng.integers(start_ms, end_ms, count).tolist()
             trace_ids = rng.bytes(16 * count).hex(" ", 16).split()
-            for time_ms, latency_ms, trace_id, host in zip(
-                times, latencies.round(3).tolist(), trace_ids, hosts.tolist(), strict=False
+            for time_ms, latency_ms, trace_id, host, fails in zip(
+                times, latencies.round(3).tolist(), trace_ids, hosts.tolist(), failed.tolist(), strict=False
             ):
-                yield Event(time_ms, latency_ms, trace_id, service.name, labels[host])
+                own = labels[host] | _FAILURE if fails else labels[host]
+                yield Event(time_ms, latency_ms, trace_id, service.name, own)
 
-    def _stall(self, hosts: Ints, latencies: Floats) -> None:
+    def _stall(self, hosts: Ints, latencies: Floats) -> Bools:
         chances = np.zeros(HOSTS)
         chances[BAD_HOSTS] = _STALL_CHANCES
         stalled = self._rng.random(len(hosts)) < chances[hosts]
         latencies[stalled] = _STALL_MS * self._rng.lognormal(0, _STALL_SPREAD, stalled.sum())
+        return stalled

@@ -32,7 +32,12 @@ def demo_settings(given: Settings) -> Settings:
             "grace": "500ms",
             "rollup": "20s",
             "lookback": "4s",
-            "objectives": [{"threshold": f"{THRESHOLD_MS}ms", "for": "4s"}],
+            "group_by": ["version"],
+            "input": {"error": ["status=5*"]},
+            "objectives": [
+                {"threshold": f"{THRESHOLD_MS}ms", "for": "4s", "by": []},
+                {"availability": "99.5%", "by": []},
+            ],
         }
     )
 
@@ -102,8 +107,10 @@ class _Outputs:
     def show_news(self, screen: Screen) -> None:
         for kind, follower in self._followers.items():
             for fetched in follower.poll(0):
-                record = self._reader.decode("alert" if kind == "alert" else "digest", fetched.value)
-                screen.show(kind, record)
+                if kind == "alert":
+                    screen.show(kind, self._reader.alert(fetched.value, fetched.headers))
+                else:
+                    screen.show(kind, self._reader.decode("digest", fetched.value))
         for fetched in self._status.poll(0):
             if fetched.value:
                 screen.judge(self._reader.decode("status", fetched.value))

@@ -1,154 +1,174 @@
-"""How every service stands now, and a service's latest alerts, from the ends of the output topics."""
+"""How the fleet and each of its services stand now, from the ends of the output topics."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, cast
-
-from cachetools import LRUCache
+from collections.abc import Mapping, Sequence
+from heapq import nsmallest
+from typing import Any
 
 from tailwatch.config.settings import Settings
-from tailwatch.digest import Digests
-from tailwatch.kafka.routing import partition_of
-from tailwatch.model.alerts import STATES, AlertRecord, alert_json
-from tailwatch.model.record_forms import SchemaName
+from tailwatch.core.slo.objectives import Objectives
+from tailwatch.model.alerts import STATES, alert_json
+from tailwatch.model.near_names import near
+from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
-from tailwatch.outputs.encodings import OutputReader
-from tailwatch.query.log import Entry, Log, OutputPartition
-from tailwatch.query.merging import merge_by
+from tailwatch.query.incidents import LatestAlerts, pair_incidents
+from tailwatch.query.latest_windows import LatestWindows
+from tailwatch.query.log import Log
+from tailwatch.query.patterns import LabelTest
+from tailwatch.query.statuses import MAX_LISTED, SHOWN_STATES, Statuses, verdict_json, worst_state
 
 MAX_SERVICES = 1000
-MAX_ALERTS = 100
-TAIL_RECORDS = 10_000
+FLEET_SERVICES = 50
 FORGET_AFTER_MS = 86_400_000
-_QUANTILES = (0.5, 0.99, 0.999)
-_ORDER = (*STATES, None)
 
 Record = dict[str, Any]
-
-
-@dataclass
-class _Alerts:
-    position: int = 0
-    entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=MAX_ALERTS))
 
 
 class Overview:
     """For one thread. Each call reads only what has been written since the last."""
 
     def __init__(self, settings: Settings, log: Log) -> None:
-        self._topics = settings.topics
-        self._log = log
-        self._reader = OutputReader(settings)
-        self._positions: dict[OutputPartition, int] = {}
-        self._statuses: dict[str, Record] = {}
-        self._windows: dict[str, Record] = {}
-        self._alerts: LRUCache[str, _Alerts] = LRUCache(64)
+        self._settings = settings
+        self._statuses = Statuses(settings, log)
+        self._windows = LatestWindows(settings, log)
+        self._alerts = LatestAlerts(settings, log)
+
+    def fleet(self, now_ms: int, search: str = "", limit: int = FLEET_SERVICES) -> Record:
+        """Its size does not grow with the fleet's. `search` lists services by a part of their name."""
+        names, settings = self._catch_up(), self._settings
+        statuses = self._statuses.by_service
+        found = _search(search, names) if search else sorted(names, key=self._urgency)
+        burning = (verdict for name in sorted(statuses) for verdict in statuses[name].burning)
+        newest_ms = max(self._windows.newest_end_ms.values(), default=None)
+        return {
+            "now": format_time(now_ms),
+            "newest": None if newest_ms is None else format_time(newest_ms),
+            "window_ms": settings.window.ms,
+            "group_by": settings.group_by,
+            "trace_url": settings.notify.trace_url,
+            **self._statuses.firing(),
+            "burning": nsmallest(MAX_LISTED, burning, lambda verdict: verdict["budget_remaining"]),
+            "burning_count": sum(status.burning_count for status in statuses.values()),
+            "unmatched_objectives": [] if newest_ms is None else self._unmatched_objectives(),
+            "never_seen": sorted(name for name in statuses if statuses[name].never_seen)[:MAX_LISTED],
+            "services": [self._row(*latest) for latest in self._windows.of(found[:limit]).items()],
+            "omitted": len(found[limit:]),
+        }
+
+    def service(self, name: str, label_tests: Sequence[LabelTest] = ()) -> Record:
+        """The verdicts and incidents that can concern this slice. Those that cover more are `wider`."""
+
+        def in_slice(labels: Mapping[str, str]) -> bool:
+            series = Series(name, tuple(labels.items()))
+            return all(test.passes(series) for test in label_tests if test.name in labels)
+
+        def marked(record: Record) -> Record:
+            return record | {"wider": any(test.name not in record["labels"] for test in label_tests)}
+
+        names = self._catch_up()
+        status, alerts = self._statuses.record(name), self._alerts.of(name)
+        verdicts = (
+            [verdict for verdict in status["verdicts"] if in_slice(verdict["labels"])] if status else []
+        )
+        own = [verdict for verdict in verdicts if not marked(dict(verdict))["wider"]]
+        return self._row(name, self._windows.of([name])[name]) | {
+            "state": worst_state(own),
+            "verdicts": [marked(verdict_json(verdict)) for verdict in verdicts],
+            "omitted": status["omitted"] if status else 0,
+            "incidents": [marked(one) for one in pair_incidents(alerts, status) if in_slice(one["labels"])],
+            "near": [] if name in names or alerts else near(name, names),
+        }
 
     def services(self) -> Record:
-        """Worst first. One that is a day behind the newest is left out, unless it has an alert firing."""
-        for partition in self._log.partitions(self._topics.digests):
-            self._note_windows(list(self._news(partition, TAIL_RECORDS)))
-        for partition in self._log.partitions(self._topics.status):
-            latest = {entry.key: entry for entry in self._news(partition)}
-            self._statuses |= {
-                status["service"]: status for status in self._decoded("status", latest.values())
-            }
-        self._forget_old()
-        services = sorted(map(self._service, self._statuses.keys() | self._windows.keys()), key=_urgency)
-        return {"services": services[:MAX_SERVICES], "omitted": len(services[MAX_SERVICES:])}
+        """Every verdict of the worst services, which can be megabytes."""
+        entries = sorted(map(self._with_verdicts, self._catch_up()), key=_by_first_verdict)
+        windows = self._windows.of([entry["service"] for entry in entries[:MAX_SERVICES]])
+        for entry in entries[:MAX_SERVICES]:
+            entry["window"] = _last(windows[entry["service"]])
+        return {"services": entries[:MAX_SERVICES], "omitted": len(entries[MAX_SERVICES:])}
 
     def alerts(self, service: str) -> Record:
-        """Newest first."""
-        partitions = self._log.partitions(self._topics.alerts)
-        partition = partitions[partition_of(service, len(partitions))]
-        known = self._alerts.setdefault(service, _Alerts())
-        unread = _unread(self._log.extent(partition), known.position)[-TAIL_RECORDS:]
-        for entries, position in self._log.read(partition, unread, service.encode()):
-            known.entries.extend(entries)
-            known.position = position
-        by_id = {alert["id"]: alert for alert in self._decoded("alert", known.entries)}
-        return {"alerts": [alert_json(cast(AlertRecord, alert)) for alert in reversed(by_id.values())]}
+        """The records as they were written, newest first, and what is firing with its present figures."""
+        self._statuses.catch_up()
+        status = self._statuses.record(service)
+        records = {"alerts": list(map(alert_json, reversed(self._alerts.of(service))))}
+        firing = status.get("alerts") if status else None
+        return records | ({"firing": list(map(alert_json, firing))} if firing else {})
 
-    def _news(self, partition: OutputPartition, at_most: int = 0) -> Iterator[Entry]:
-        extent = self._log.extent(partition)
-        for entries, _ in self._log.read(
-            partition, _unread(extent, self._positions.get(partition, 0))[-at_most:]
-        ):
-            yield from entries
-        self._positions[partition] = extent.stop
+    def firing(self) -> Record:
+        self._statuses.catch_up()
+        return self._statuses.firing()
 
-    def _decoded(self, schema_name: SchemaName, entries: Iterable[Entry]) -> Iterator[Record]:
-        for entry in entries:
-            try:
-                yield self._reader.decode(schema_name, entry.value)
-            except ValueError:
-                continue  # One stranger's record must not blank the page.
-
-    def _note_windows(self, entries: list[Entry]) -> None:
-        """Merge the series of each service's newest window. Going backwards spares decoding the rest."""
-        newest: dict[str, dict[str, Record]] = {}
-        ranks: dict[str, tuple[int, bool]] = {}
-        finished: set[bytes] = set()
-        for record in self._decoded(
-            "digest", (entry for entry in reversed(entries) if entry.key not in finished)
-        ):
-            service, rank = record["service"], (record["end"], not record["late"])
-            if service not in ranks or rank > ranks[service]:
-                ranks[service], newest[service] = rank, {}
-            if rank == ranks[service]:
-                newest[service][record["id"]] = record
-            elif not record["late"]:
-                finished.add(service.encode())
-        records = [record for by_id in newest.values() for record in by_id.values()]
-        digests, faults = Digests.from_row_bytes([record["digest"] for record in records])
-        sound = [record for index, record in enumerate(records) if index not in faults]
-        if not sound:
-            return
-        spans = {record["service"]: (record["start"], record["end"]) for record in sound}
-        rows = {service: row for row, service in enumerate(spans)}
-        merged = merge_by(digests, [rows[record["service"]] for record in sound])
-        for (service, (start, end)), count, values in zip(
-            spans.items(), merged.count.tolist(), merged.quantiles(_QUANTILES).tolist(), strict=True
-        ):
-            if service not in self._windows or self._windows[service]["end"] < end:
-                quantiles = dict(zip(map(str, _QUANTILES), values, strict=True))
-                self._windows[service] = {"start": start, "end": end, "count": count, "quantiles": quantiles}
-
-    def _forget_old(self) -> None:
+    def _catch_up(self) -> set[str]:
+        """The services there are. One that is a day behind the newest is left out, unless it is firing."""
+        self._windows.catch_up()
+        self._statuses.catch_up()
+        ends_ms, statuses = self._windows.newest_end_ms, self._statuses.by_service
         # By the newest window, so that a backlog is shown: in silence a status's time follows the clock.
-        oldest = max((window["end"] for window in self._windows.values()), default=0) - FORGET_AFTER_MS
-        self._statuses = {
-            name: status
-            for name, status in self._statuses.items()
-            if any(status["at"] >= oldest or verdict["firing"] for verdict in status["verdicts"])
+        oldest_ms = max(ends_ms.values(), default=0) - FORGET_AFTER_MS
+        judged = {
+            name
+            for name, status in statuses.items()
+            if status.verdict_count
+            and (status.at_ms >= oldest_ms or status.firing_count or status.never_seen)
         }
-        self._windows = {
-            name: window
-            for name, window in self._windows.items()
-            if window["end"] >= oldest or name in self._statuses
+        for name in statuses.keys() - judged:
+            self._statuses.forget(name)
+        for name in [name for name, end_ms in ends_ms.items() if end_ms < oldest_ms and name not in judged]:
+            self._windows.forget(name)
+        return judged | ends_ms.keys()
+
+    def _urgency(self, name: str) -> tuple[int, float, str]:
+        status = self._statuses.by_service.get(name)
+        left = status.budget_remaining if status else None
+        # Rounded, so that healthy services do not trade places at every window.
+        return (
+            SHOWN_STATES.index(status.state if status else None),
+            1 if left is None else round(left, 1),
+            name,
+        )
+
+    def _row(self, name: str, windows: list[Record]) -> Record:
+        status = self._statuses.by_service.get(name)
+        return {
+            "service": name,
+            "state": status and status.state,
+            "maintenance": bool(status and status.maintenance),
+            "budget_remaining": status and status.budget_remaining,
+            "budget_remaining_bounds": status and status.budget_remaining_bounds,
+            "window": _last(windows),
+            "trend": [window["quantiles"]["0.999"] for window in windows],
         }
 
-    def _service(self, name: str) -> Record:
-        window, status = self._windows.get(name), self._statuses.get(name, {"verdicts": [], "omitted": 0})
-        verdicts = [
-            verdict | {"last_seen": format_time(verdict["last_seen"])} for verdict in status["verdicts"]
-        ]
+    def _unmatched_objectives(self) -> list[str]:
+        matched = {name for status in self._statuses.by_service.values() for name in status.objectives}
+        judges = self._settings.topics.rollups is not None  # A roll-up job does not.
+        return [rule.name for rule in Objectives(self._settings).rules if judges and rule.name not in matched]
+
+    def _with_verdicts(self, name: str) -> Record:
+        status = self._statuses.record(name)
+        verdicts = status["verdicts"] if status else []
         return {
             "service": name,
             "state": verdicts[0]["state"] if verdicts else None,
-            "window": window and window | {edge: format_time(window[edge]) for edge in ("start", "end")},
-            "verdicts": verdicts,
-            "omitted": status["omitted"],
+            "window": None,
+            "verdicts": [{**one, "last_seen": format_time(one["last_seen"])} for one in verdicts],
+            "omitted": status["omitted"] if status else 0,
         }
 
 
-def _urgency(service: Record) -> tuple[bool, int, str]:
+def _last(windows: list[Record]) -> Record | None:
+    return windows[-1] if windows else None
+
+
+def _by_first_verdict(entry: Record) -> tuple[bool, int, str]:
     # A silent service is `no_data` whether or not an alert of its is firing.
-    firing = any(verdict["firing"] for verdict in service["verdicts"])
-    return not firing, _ORDER.index(service["state"]), service["service"]
+    firing = any(verdict["firing"] for verdict in entry["verdicts"])
+    return not firing, (*STATES, None).index(entry["state"]), entry["service"]
 
 
-def _unread(extent: range, position: int) -> range:
-    # A position past the end is from an earlier topic of the same name.
-    return range(position, extent.stop) if extent.start <= position <= extent.stop else extent
+def _search(text: str, names: set[str]) -> list[str]:
+    """Best first: the very name, then those that start with the text, then those that hold it."""
+    wanted = text.casefold()
+    found = [name for name in names if wanted in name.casefold()]
+    found.sort(key=lambda name: (name != text, not name.casefold().startswith(wanted), len(name), name))
+    return found or near(text, names)

@@ -1,48 +1,41 @@
-"""The thread that reads the output topics for the API, so that the event loop never waits for Kafka."""
+"""Threads that read Kafka for the API, so that the event loop never waits for it."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import orjson
 
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
-from tailwatch.query.archive import Archive
 from tailwatch.query.log import Log
-from tailwatch.query.overview import Overview
 
 IDLE_S = 300.0
 MAX_WAITING = 32
 
-
-class Outputs:
-    """A connection to Kafka, and all that has been read through it."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.log = Log(settings)
-        self.archive = Archive(settings, self.log)
-        self.overview = Overview(settings, self.log)
+View = TypeVar("View")
 
 
-class Reading:
-    """Connects at the first request, and drops the connection and the caches after IDLE_S without one."""
+class Reading(Generic[View]):
+    """One thread with one view of Kafka, which bounds the memory and time that requests take from the job.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        # One thread bounds the memory, and the share of the interpreter, that queries take from the agent.
+    Connects at the first request. Drops the view after IDLE_S without one, or when the settings change.
+    """
+
+    def __init__(self, new_view: Callable[[Settings, Log], View], in_force: Callable[[], Settings]) -> None:
+        self._new_view, self._in_force = new_view, in_force
         self._thread = ThreadPoolExecutor(1, "query")
-        self._outputs: Outputs | None = None
+        self._opened: tuple[Settings, Log, View] | None = None
         self._waiting = 0
         self._idle_timer: asyncio.TimerHandle | None = None
 
-    async def json(self, read: Callable[[Outputs], dict[str, Any]]) -> bytes:
+    async def json(self, read: Callable[[View], dict[str, Any]]) -> bytes:
         if self._waiting >= MAX_WAITING:
             raise TailwatchError(f"{MAX_WAITING} requests are already waiting: ask again later")
         self._waiting += 1
         try:
-            return await asyncio.wrap_future(self._thread.submit(self._read, read))
+            return await asyncio.wrap_future(self._thread.submit(lambda: orjson.dumps(read(self._view()))))
         finally:
             self._waiting -= 1
             self._cancel_timer()
@@ -59,11 +52,15 @@ class Reading:
         if self._idle_timer:
             self._idle_timer.cancel()
 
-    def _read(self, read: Callable[[Outputs], dict[str, Any]]) -> bytes:
-        self._outputs = self._outputs or Outputs(self._settings)
-        return orjson.dumps(read(self._outputs))
+    def _view(self) -> View:
+        settings = self._in_force()
+        if not self._opened or self._opened[0] is not settings:
+            self._let_go()
+            log = Log(settings)
+            self._opened = settings, log, self._new_view(settings, log)
+        return self._opened[2]
 
     def _let_go(self) -> None:
-        if self._outputs:
-            self._outputs.log.close()
-            self._outputs = None
+        if self._opened:
+            self._opened[1].close()
+            self._opened = None

@@ -1,7 +1,7 @@
 """The HTTP server. Probes and metrics are never guarded by the token."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -15,8 +15,13 @@ from tailwatch.web.routes import add_routes
 
 
 @asynccontextmanager
-async def serve(settings: Settings, registry: Exposition, pulses: Sequence[Pulse]) -> AsyncIterator[int]:
-    """Yields the port."""
+async def serve(
+    settings: Settings,
+    registry: Exposition,
+    pulses: Sequence[Pulse],
+    in_force: Callable[[], Settings] | None = None,
+) -> AsyncIterator[int]:
+    """Yields the port. `in_force` gives the settings as they were last reloaded."""
 
     async def metrics(request: web.Request) -> web.Response:
         is_prometheus = "X-Prometheus-Scrape-Timeout-Seconds" in request.headers
@@ -31,7 +36,7 @@ async def serve(settings: Settings, registry: Exposition, pulses: Sequence[Pulse
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    add_routes(app, settings)
+    add_routes(app, in_force or (lambda: settings))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -1,170 +1,186 @@
-// The two charts, drawn by uPlot.
+// A service's charts. Those over time take a `view`: the range, its scale `x`, and the answers to draw.
 
-import { byId } from "./dom.js";
-import { UNIT_MS, latency, moment, percentile, short, whole } from "./format.js";
+import { element } from "./dom.js";
+import { NOTHING, budget, duration, goal, latency, lengthMs, moment, percent, percentile, short, whole } from "./format.js";
+import { box, frame, legend, line, linearScale, logScale, path, pointer, rule, timeFrame, timeScale } from "./plot.js";
 
 export const QUANTILES = ["0.5", "0.99", "0.999"];
 const LEAST_MS = 0.01; // A log scale has no zero.
-const TIME_STEPS_MS = [
-  ...[1, 2, 5, 10, 30].flatMap((count) => [count * UNIT_MS.s, count * UNIT_MS.m]),
-  ...[1, 3, 6, 12].map((count) => count * UNIT_MS.h),
-  ...[1, 2, 5, 10, 30, 90, 365].map((count) => count * UNIT_MS.d),
-].sort((a, b) => a - b);
-const FONT = "12px system-ui, sans-serif";
+const HEAT_SHADES = 8;
+const MAX_THRESHOLD_LINES = 3;
 
-const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-
-function axis(options) {
-  const grid = { stroke: () => colour("line"), width: 1 };
-  return { stroke: () => colour("quiet"), font: FONT, grid, ticks: { show: false }, ...options };
-}
-
-/** An axis marked at round values, more sparsely the more powers of ten it spans. */
-function logAxis(format, options) {
-  const splits = (_, __, low, high) => {
-    const marks = [];
-    const digits = high / low > 500 ? [1] : [1, 2, 5];
-    for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
-      marks.push(...digits.map((digit) => digit * 10 ** power));
-    }
-    return marks.filter((mark) => low <= mark && mark <= high);
-  };
-  return axis({ splits, filter: (_, marks) => marks, values: (_, marks) => marks.map(format), ...options });
-}
-
-function mount(id, height, options) {
-  const box = byId(id);
-  const data = options.series.map(() => []);
-  const plot = new uPlot({ width: box.clientWidth, height, padding: [10, 30, 0, 0], ...options }, data, box);
-  new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height })).observe(box);
-  return plot;
-}
-
-function drawThreshold({ ctx }, [x0, y0], [x1, y1], label, [x, y]) {
-  ctx.save();
-  ctx.strokeStyle = ctx.fillStyle = colour("firing");
-  ctx.lineWidth = devicePixelRatio;
-  ctx.setLineDash([5 * devicePixelRatio, 4 * devicePixelRatio]);
-  ctx.beginPath();
-  ctx.moveTo(x0, y0);
-  ctx.lineTo(x1, y1);
-  ctx.stroke();
-  ctx.font = FONT.replace("12px", `${12 * devicePixelRatio}px`);
-  [ctx.textAlign, ctx.textBaseline] = ["left", "bottom"];
-  ctx.fillText(label, x + 6 * devicePixelRatio, y - 3 * devicePixelRatio);
-  ctx.restore();
-}
-
-/** Returns a function that draws. `zoom(fromMs, toMs)` is called after a drag. */
-export function latencyChart(zoom) {
-  let view = { from: 0, to: 1, thresholds: [], incidents: [] };
-
-  function shadeIncidents(plot) {
-    const x = (ms) => plot.valToPos(Math.min(Math.max(ms, view.from), view.to), "x", true);
-    plot.ctx.fillStyle = colour("firing-wash");
-    for (const { from, to } of view.incidents) {
-      plot.ctx.fillRect(x(from), plot.bbox.top, x(to) - x(from), plot.bbox.height);
-    }
-  }
-
-  function drawThresholds(plot) {
-    const { left, width } = plot.bbox;
-    for (const { ms, label } of view.thresholds) {
-      const y = plot.valToPos(Math.max(ms, LEAST_MS), "y", true);
-      drawThreshold(plot, [left, y], [left + width, y], label, [left, y]);
-    }
-  }
-
-  function zoomToSelection(plot) {
-    const { left, width } = plot.select;
-    if (width > 5) zoom(...[left, left + width].map((x) => Math.round(plot.posToVal(x, "x") / 1000) * 1000));
-    plot.setSelect({ width: 0, height: 0 }, false);
-  }
-
-  function latencyRange(_, low, high) {
-    const values = [low, high, ...view.thresholds.map(({ ms }) => ms)].filter((ms) => ms > 0);
-    return values.length ? [Math.min(...values) / 1.5, Math.max(...values) * 1.8] : [1, 1000];
-  }
-
-  function timeLabels(_, marks, __, ___, gapMs) {
-    const [from, to] = [gapMs >= 6 * UNIT_MS.h ? 5 : 11, gapMs >= UNIT_MS.d ? 10 : gapMs >= UNIT_MS.m ? 16 : 19];
-    return marks.map((ms) => moment(ms).slice(from, to));
-  }
-
-  const plot = mount("latency", 250, {
-    ms: 1,
-    tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
-    scales: { x: { range: () => [view.from, view.to] }, y: { distr: 3, range: latencyRange } },
-    axes: [axis({ values: timeLabels, incrs: TIME_STEPS_MS, space: 90, size: 28 }), logAxis(latency, { size: 62 })],
-    cursor: { y: false, drag: { setScale: false } },
-    hooks: { drawClear: [shadeIncidents], draw: [drawThresholds], setSelect: [zoomToSelection] },
-    series: [
-      { label: "UTC", value: (_, ms) => (ms == null ? "–" : moment(ms)) },
-      ...QUANTILES.map((quantile, index) => ({
-        label: percentile(quantile),
-        stroke: () => colour(`series-${index}`),
-        width: 2,
-        points: { size: 5, fill: () => colour(`series-${index}`), filter: lonePoints },
-        value: (_, ms) => latency(ms),
-      })),
-    ],
+const edgesMs = (point, shiftMs = 0) => [Date.parse(point.start) + shiftMs, Date.parse(point.end) + shiftMs];
+const pointAt = (chart, shiftMs) =>
+  chart?.points.find((point) => {
+    const [start, end] = edgesMs(point, shiftMs);
+    return pointer.atMs != null && start <= pointer.atMs && pointer.atMs <= end;
   });
+const when = (chart) => (pointAt(chart) ? `${moment(pointAt(chart).start)} UTC` : "");
+/** The figures under the pointer, or else those of the whole range. */
+const pointedOrAll = (chart, shiftMs) => (pointer.atMs == null ? chart : pointAt(chart, shiftMs));
 
-  return (points, next) => {
-    view = next;
-    const rows = points.flatMap((point, index) => {
-      const row = [Date.parse(point.end), ...QUANTILES.map((q) => Math.max(point.quantiles[q], LEAST_MS))];
-      const silence = index && Date.parse(point.start) - Date.parse(points[index - 1].end) >= view.stepMs;
-      return silence ? [[Date.parse(point.start), ...QUANTILES.map(() => null)], row] : [row];
-    });
-    plot.setData(plot.series.map((_, column) => rows.map((row) => row[column])));
-  };
+function latencyScale(values, sparseAbove) {
+  const shown = values.length ? values.map((ms) => Math.max(ms, LEAST_MS)) : [1, 1000];
+  return logScale(Math.min(...shown) / 1.4, Math.max(...shown) * 1.6, latency, sparseAbove);
 }
 
-/** A point with no neighbour has no line to show it. */
-function lonePoints(plot, series) {
-  const values = plot.data[series];
-  return [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
+function thresholds(chart) {
+  const timed = chart.objectives.filter(({ threshold_ms }) => threshold_ms != null);
+  return [...new Map(timed.map((one) => [one.threshold_ms, goal(one)]))].slice(0, MAX_THRESHOLD_LINES);
 }
 
-/** Returns a function that draws. */
-export function distributionChart() {
-  let threshold = null;
-  let range = [1, 1000];
+const bands = ({ x, incidents }) =>
+  incidents.length > 0 &&
+  path("incident", incidents.map(({ fromMs, toMs }) => box(x.at(fromMs), x.at(toMs), 0, 100)).join(""));
 
-  function drawLimit(plot) {
-    if (!threshold) return;
-    const { top, height } = plot.bbox;
-    const x = plot.valToPos(Math.max(threshold.ms, LEAST_MS), "x", true);
-    drawThreshold(plot, [x, top], [x, top + height], latency(threshold.ms), [x, top + 18 * devicePixelRatio]);
+/** A line through the middle of each step, broken where a step had no requests. */
+function quantileLine(chart, quantile, x, y, shiftMs) {
+  const runs = [];
+  let reachedMs = -Infinity;
+  for (const point of chart.points) {
+    const [start, end] = edgesMs(point, shiftMs);
+    if (start - reachedMs >= chart.step_ms) runs.push([]);
+    runs.at(-1).push([x.at((start + end) / 2), y.at(point.quantiles[quantile])]);
+    reachedMs = end;
   }
+  return line(runs);
+}
 
-  const bars = (label, name) => ({
-    label,
-    fill: () => colour(name),
-    width: 0,
-    paths: uPlot.paths.bars({ size: [0.9], gap: 1 }),
-    points: { show: false },
-    value: (_, count) => (count == null ? "–" : whole(count)),
-  });
-  const plot = mount("distribution", 170, {
-    scales: {
-      x: { time: false, distr: 3, range: () => range },
-      y: { distr: 3, range: (_, __, high) => [0.5, (high ?? 100) * 2] },
+export function latencyChart(view) {
+  const { chart, rest, x } = view;
+  const tail = QUANTILES.at(-1);
+  const lines = [
+    ...QUANTILES.map((quantile, index) => ({ chart, quantile, style: `series-${index}`, name: percentile(quantile) })),
+    rest && { chart: rest, quantile: tail, style: "rest", name: `${percentile(tail)} of the rest` },
+    chart.earlier && {
+      ...{ chart: chart.earlier, quantile: tail, style: "earlier", shiftMs: chart.compare_ms },
+      name: `${percentile(tail)} ${duration(chart.compare_ms)} earlier`,
     },
-    axes: [logAxis(latency, { size: 28 }), logAxis(short, { size: 62 })],
-    cursor: { y: false, drag: { x: false } },
-    hooks: { draw: [drawLimit] },
-    series: [{ label: "About", value: (_, ms) => latency(ms) }, bars("Requests", "series-1"), bars("Slow", "firing")],
-  });
+  ].filter(Boolean);
+  const values = lines.flatMap((one) => one.chart.points.map((point) => point.quantiles[one.quantile]));
+  const y = latencyScale([...values, ...thresholds(chart).map(([ms]) => ms)]);
+  const drawn = (one) => path(`line.${one.style}`, quantileLine(one.chart, one.quantile, x, y, one.shiftMs));
+  const entry = (one) => [one.style, one.name, latency(pointedOrAll(one.chart, one.shiftMs)?.quantiles[one.quantile])];
+  const overlay = thresholds(chart).map(([ms, text]) => rule(y.at(ms), text));
+  return [
+    timeFrame("Latency", view.range, { x, y, shapes: [bands(view), lines.toReversed().map(drawn)], overlay }),
+    legend(lines.map(entry), when(chart)),
+  ];
+}
 
-  return (histogram, limit) => {
-    threshold = limit;
-    // The bins are nearly a third of an octave wide. Spacing them exactly so keeps the bars even.
-    const middles = histogram.map((bin) => 2 ** ((Math.round(3 * Math.log2(bin.up_to_ms)) - 0.5) / 3));
-    const shown = [...middles, limit?.ms].filter((ms) => ms > 0);
-    range = shown.length ? [Math.min(...shown) / 1.5, Math.max(...shown) * 2] : [1, 1000];
-    const counts = (slow) => histogram.map((bin, at) => (middles[at] > limit?.ms === slow && bin.count) || null);
-    plot.setData([middles, counts(false), counts(true)]);
-  };
+const heatCells = new WeakMap(); // by chart, as there are thousands and the pointer redraws often
+
+function shadedCells({ chart, x }, y) {
+  const rate = (point, count) => (count * chart.step_ms) / Math.max(lengthMs(point), chart.step_ms);
+  const most = Math.max(2, ...chart.points.map((point) => rate(point, Math.max(...point.bins))));
+  const cells = new Map();
+  for (const point of chart.points) {
+    const [left, right] = edgesMs(point).map(x.at);
+    chart.histogram.forEach((bin, index) => {
+      if (!point.bins[index]) return;
+      const shade = Math.round(((HEAT_SHADES - 1) * Math.log(Math.max(rate(point, point.bins[index]), 1))) / Math.log(most));
+      const classes = `cell.${2 * bin.slow_count > bin.count - bin.failed_count ? "slow" : "fast"}.shade-${shade}`;
+      cells.set(classes, (cells.get(classes) ?? "") + box(left, right, y.at(bin.above_ms), y.at(bin.up_to_ms)));
+    });
+  }
+  return { most, paths: [...cells].map(([classes, d]) => path(classes, d)) };
+}
+
+export function heatMap(view) {
+  const { chart, x } = view;
+  const y = latencyScale(chart.histogram.map((bin) => bin.up_to_ms));
+  if (heatCells.get(chart)?.fromMs !== x.fromMs) heatCells.set(chart, { ...shadedCells(view, y), fromMs: x.fromMs });
+  const { most, paths } = heatCells.get(chart);
+  const overlay = thresholds(chart).map(([ms]) => rule(y.at(ms), ""));
+  const key = [["block.fast.shade-0", "1 request"], ["block.fast", `${whole(Math.round(most))} requests`], ["block.slow", "Slow"]];
+  return [timeFrame("Heat map", view.range, { x, y, shapes: paths, overlay }), legend(key, when(chart))];
+}
+
+/** Slow and failed requests as a share of each step's, which is what an objective limits. */
+export function failureChart(view) {
+  const { chart, x } = view;
+  const allowed = chart.objectives.map(({ target }) => 1 - target).sort((a, b) => a - b).slice(0, 1);
+  const shares = chart.points.map((point) => (point.slow_count + point.failed_count) / point.count);
+  const y = linearScale(0, Math.min(1.15 * Math.max(...shares, ...allowed, 0.0001), 1), percent);
+  const bars = (bottom, top) =>
+    chart.points
+      .filter((point) => top(point) > bottom(point))
+      .map((point) => {
+        const [left, right] = edgesMs(point).map(x.at);
+        const gap = (right - left) / 10;
+        return box(left + gap, right - gap, y.at(bottom(point) / point.count), y.at(top(point) / point.count));
+      })
+      .join("");
+  const shapes = [
+    path("bars.failed", bars(() => 0, (point) => point.failed_count)),
+    path("bars.slow", bars((point) => point.failed_count, (point) => point.failed_count + point.slow_count)),
+  ];
+  const overlay = allowed.map((share) => rule(y.at(share), ""));
+  const shown = pointedOrAll(chart);
+  const count = (name) => (shown ? whole(shown[name]) : NOTHING);
+  const key = [["block.slow", "Slow", count("slow_count")], ["block.failed", "Failed", count("failed_count")]];
+  return [
+    timeFrame("Slow and failed requests", view.range, { x, y, shapes, overlay }),
+    legend([...key, ["blank", "of", count("count")], ...allowed.map((share) => ["limit", "Allowed", percent(share)])], when(chart)),
+  ];
+}
+
+export function distributionChart(chart, mostMarks) {
+  const bins = chart.histogram;
+  const limits = thresholds(chart).map(([ms]) => ms);
+  const x = latencyScale([...bins.map((bin) => bin.up_to_ms), ...limits], mostMarks > 4 ? 100 : 20);
+  const y = logScale(0.6, 1.5 * Math.max(10, ...bins.map((bin) => bin.count)), short, 10);
+  // Heights on a log scale do not add, so the kinds stand in front of each other and are not stacked.
+  const bars = (kind, countOf, inset) =>
+    bins.filter(countOf).map((bin) => {
+      const [left, right] = [x.at(bin.above_ms), x.at(bin.up_to_ms)];
+      const gap = (right - left) * inset;
+      const title = `${whole(countOf(bin))} ${kind}, ${latency(bin.above_ms)} to ${latency(bin.up_to_ms)}`;
+      return path(`bar.${kind}`, box(left + gap, right - gap, 0, y.at(countOf(bin))), element("title", title));
+    });
+  const fast = (bin) => bin.count - bin.slow_count - bin.failed_count;
+  const shapes = [
+    bars("fast", fast, 0.07),
+    bars("slow", (bin) => bin.slow_count, 0.07),
+    bars("failed", (bin) => bin.failed_count, 0.3),
+  ];
+  const overlay = limits.map((ms) => {
+    const at = `${x.at(ms)}%`;
+    return [element("line.rule", { x1: at, x2: at, y2: "100%" }), element("text.rule", { x: at, dx: 5, y: 10 }, latency(ms))];
+  });
+  const key = [
+    ["block.fast", "Fast", whole(fast(chart))],
+    ["block.slow", "Slow", whole(chart.slow_count)],
+    chart.failed_count > 0 && ["block.failed", "Failed", whole(chart.failed_count)],
+  ];
+  return [frame({ x, y, shapes, overlay, attributes: { "aria-label": "Requests by latency" } }), legend(key)];
+}
+
+export function burnDownChart(objectives, mostMarks) {
+  const points = objectives.flatMap((objective) => objective.points);
+  const times = points.map(({ at }) => Date.parse(at));
+  const x = timeScale(Math.min(...times), Math.max(...times, Math.min(...times) + 1000), mostMarks);
+  const least = Math.min(0, ...points.map((point) => point.budget_remaining));
+  const margin = (1 - least) / 12;
+  const y = linearScale(least - margin, 1 + margin, (share) => `${whole(Math.round(100 * share))}%`);
+  const style = (index) => `series-${(index + 1) % QUANTILES.length}`;
+  const run = (objective) => objective.points.map((point) => [x.at(Date.parse(point.at)), y.at(point.budget_remaining)]);
+  const shapes = [
+    path("incident", box(0, 100, 0, y.at(0))),
+    objectives.map((objective, index) => path(`line.${style(index)}`, line([run(objective)]))),
+  ];
+  return [
+    frame({ x, y, shapes, overlay: rule(y.at(0), "spent"), attributes: { "aria-label": "Budget left over time" } }),
+    legend(objectives.map((objective, index) => [style(index), goal(objective), budget(objective.budget_remaining)])),
+  ];
+}
+
+/** A line with no axes. It spans at least a factor of four, so that noise does not look like an incident. */
+export function sparkline(values) {
+  if (values.length < 2) return false;
+  const low = Math.max(Math.min(...values), LEAST_MS) / 1.3;
+  const y = logScale(low, Math.max(1.1 * Math.max(...values), 4 * low), latency);
+  const run = values.map((ms, index) => [(100 * index) / (values.length - 1), 100 - y.at(ms)]);
+  const attributes = { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true };
+  return element("svg.spark", attributes, path("area", `${line([run])}V100H0Z`), path("line", line([run])));
 }

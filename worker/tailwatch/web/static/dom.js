@@ -1,32 +1,95 @@
-// Every string reaches the page as a text node or an attribute's value, never as markup.
+// The page is described anew on every change, and only the differences reach the document. So selection, focus,
+// scroll and open lists survive a refresh. Every string becomes a text node or an attribute's value, never markup.
 
-export const byId = (id) => document.getElementById(id);
+const SVG = "http://www.w3.org/2000/svg";
 
-/** `element("a.link.wide", {href}, "text", child)`. Null, undefined and false children are left out. */
-export function element(selector, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag);
-  node.classList.add(...classes);
-  if (children[0]?.constructor === Object) {
-    for (const [name, value] of Object.entries(children.shift())) node.setAttribute(name, value);
+class Description {
+  constructor(selector, attributes, children) {
+    const [tag, ...classes] = selector.split(".");
+    this.tag = tag;
+    this.kind = `${tag}.${classes[0] ?? ""}`;
+    this.attributes = classes.length ? { class: classes.join(" "), ...attributes } : attributes;
+    this.children = children;
   }
-  node.append(...children.flat().filter((child) => child != null && child !== false));
-  return node;
 }
 
-const shown = new WeakMap();
-
-/** Replace a node's children only if they differ, so that selected text and open details survive a refresh. */
-export function show(id, ...children) {
-  const [node, next] = [byId(id), element("div", children.flat())];
-  if (shown.get(node)?.isEqualNode(next)) return;
-  shown.set(node, next.cloneNode(true));
-  const focused = node.contains(document.activeElement) && document.activeElement.href;
-  node.replaceChildren(...next.childNodes);
-  [...node.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
+/**
+ * `element("a.link.wide", {href}, "text", child)`. Null, undefined and false children are left out.
+ * Two attributes are not passed on: `key` tells siblings apart, and `keep` leaves an element that has
+ * dropped out of its list in place for as long as it holds the selection or the focus.
+ */
+export function element(selector, ...children) {
+  return new Description(selector, children[0]?.constructor === Object ? children.shift() : {}, children);
 }
 
-export function say(id, text) {
-  show(id, text);
-  byId(id).hidden = !text;
+const drawn = new WeakMap(); // for each node, its key and the attributes that it was last given
+
+/** Make a node's children match these descriptions. */
+export function show(parent, ...children) {
+  const wanted = keyed(children);
+  const present = new Map();
+  for (const node of [...parent.childNodes]) {
+    const { key, attributes } = drawn.get(node) ?? {};
+    if (wanted.has(key)) present.set(key, node);
+    else if (!(attributes?.keep && inUse(node))) node.remove();
+  }
+  let next = parent.firstChild;
+  for (const [key, child] of wanted) {
+    const node = present.get(key) ?? create(parent, child);
+    while (next && !present.has(drawn.get(next).key)) next = next.nextSibling;
+    // Moving a node would take its focus and selection away, so the others move around it.
+    const stays = node === next || (present.has(key) && next && follows(node, next) && inUse(node));
+    if (stays) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+    update(node, key, child);
+  }
 }
+
+function keyed(children) {
+  const byKey = new Map();
+  const counts = new Map();
+  for (const child of children.flat(Infinity)) {
+    if (child == null || child === false) continue;
+    const name = child instanceof Description ? `${child.kind} ${child.attributes.key ?? child.attributes.id}` : "text";
+    counts.set(name, (counts.get(name) ?? 0) + 1);
+    byKey.set(`${counts.get(name)} ${name}`, child);
+  }
+  return byKey;
+}
+
+const follows = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
+
+function inUse(node) {
+  const selection = getSelection();
+  return node.contains(document.activeElement) || (!selection.isCollapsed && selection.containsNode(node, true));
+}
+
+function create(parent, child) {
+  if (!(child instanceof Description)) return document.createTextNode("");
+  const inSvg = child.tag === "svg" || parent.namespaceURI === SVG;
+  return inSvg ? document.createElementNS(SVG, child.tag) : document.createElement(child.tag);
+}
+
+function update(node, key, child) {
+  const before = drawn.get(node)?.attributes ?? {};
+  drawn.set(node, { key, attributes: child.attributes });
+  if (!(child instanceof Description)) {
+    if (node.data !== String(child)) node.data = child;
+    return;
+  }
+  // Compared with the last description and not with the node, so that what the reader opened or typed stays.
+  for (const name of Object.keys({ ...before, ...child.attributes })) {
+    if (before[name] !== child.attributes[name]) setAttribute(node, name, child.attributes[name]);
+  }
+  show(node, child.children);
+}
+
+function setAttribute(node, name, value) {
+  if (name === "key" || name === "keep") return;
+  if (name.startsWith("on")) node[name] = value;
+  else if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
+  else node.setAttribute(name, value);
+}
+
+/** Ask for the page to be described again. */
+export const redraw = () => dispatchEvent(new Event("redraw"));

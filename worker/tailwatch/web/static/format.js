@@ -4,21 +4,37 @@ const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 })
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const UNIT_MS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
+export const NOTHING = "–";
 
 export const whole = (number) => number.toLocaleString("en");
 export const short = (number) => compact.format(number);
-export const percent = (share) => `${threeDigits.format(share * 100)}%`;
+export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (share) => (Number.isFinite(share) ? `${threeDigits.format(share * 100)}%` : NOTHING);
 export const percentile = (quantile) => `p${+(quantile * 100).toPrecision(10)}`;
 export const iso = (ms) => new Date(ms).toISOString().replace(".000", "");
 export const moment = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
-export const labelTexts = (labels) => Object.entries(labels).map(([name, value]) => `${name}=${value}`);
+export const lengthMs = (span) => Date.parse(span.end) - Date.parse(span.start);
+
+/** Never rounded up, so that a missed target cannot read as met. */
+export const attainment = (share) => (share == null ? NOTHING : `${Math.floor(share * 1e5 + 1e-6) / 1e3}%`);
 
 export function latency(ms) {
-  if (ms == null) return "–";
+  if (ms == null) return NOTHING;
   return ms >= 999.5 ? `${threeDigits.format(ms / 1000)} s` : `${threeDigits.format(ms)} ms`;
 }
 
 export function duration(ms) {
   const [unit, size] = Object.entries(UNIT_MS).find(([, size]) => ms >= 2 * size) ?? ["s", 1000];
-  return `${Math.round(ms / size)}${unit}`;
+  return `${Math.round(Math.max(ms, 0) / size)}${unit}`;
+}
+
+/** `p99.9 ≤ 500 ms`, or `99.9% available` for an objective with no threshold. */
+export function goal({ quantile, target = quantile, threshold_ms }) {
+  if (threshold_ms == null) return `${percentile(target).slice(1)}% available`;
+  return `${percentile(target)} ≤ ${latency(threshold_ms)}`;
+}
+
+export function budget(left) {
+  if (left == null) return NOTHING;
+  return left < 0 ? `${whole(Math.ceil(-left * 100 - 1e-9))}% over` : `${Math.floor(left * 100 + 1e-9)}% left`;
 }

@@ -1,0 +1,91 @@
+"""What the page's overview costs with many series, beside /api/v1/services: `python -m benchmarks.page`."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import orjson
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+
+from benchmarks.harness.cluster import new_parser, open_cluster
+from benchmarks.harness.targets import Target, conclude, table
+from tailwatch.config.settings import Settings
+from tailwatch.core.slo.judge import MAX_VERDICTS
+from tailwatch.kafka.topics import ensure_topics
+from tailwatch.outputs.encodings import OutputWriter
+from tailwatch.query.log import Log
+from tailwatch.query.overview import Overview
+from tailwatch.runtime.wall_clock import now_ms
+from tests.outputs.samples import STATUS, digest_record
+
+ROUTES = {"fleet": lambda overview: overview.fleet(now_ms()), "services": Overview.services}
+
+
+def publish_window(settings, end_ms, services, series_each):
+    """A digest and a verdict for every series. One service in a hundred is firing."""
+    producer, writer = Producer({"bootstrap.servers": settings.bootstrap}), OutputWriter(settings)
+    topics, labels = settings.topics, [{"route": f"/route/{number}"} for number in range(series_each)]
+    values = np.random.default_rng(0).lognormal(4, 1, 5)
+    window = digest_record(values, start=end_ms - settings.window.ms, end=end_ms)
+    for number in range(services):
+        service = f"service-{number}"
+        for own in labels:
+            record = window | {"id": f"{end_ms}{service}{own}", "service": service, "labels": own}
+            producer.produce(topics.digests, writer.encode("digest", topics.digests, record), service)
+        calm = {"state": "ok", "firing": [], "slow_count": 0, "budget_remaining": 0.9} if number % 100 else {}
+        verdicts = [STATUS["verdicts"][0] | calm | {"labels": own} for own in labels[:MAX_VERDICTS]]
+        status = {
+            "service": service,
+            "at": end_ms,
+            "verdicts": verdicts,
+            "omitted": series_each - len(verdicts),
+        }
+        producer.produce(topics.status, writer.encode("status", topics.status, status), service)
+        producer.poll(0)
+    producer.flush()
+
+
+def cost(route, overview):
+    """CPU seconds and bytes."""
+    began = time.process_time()
+    size = len(orjson.dumps(ROUTES[route](overview)))
+    return time.process_time() - began, size
+
+
+def measure(cluster, services, series_each):
+    """For each route: its bytes, and its CPU seconds at first, after a window closes, and between closes."""
+    with cluster.new_prefix() as prefix:
+        settings = Settings(bootstrap=cluster.bootstrap, prefix=prefix, input_topic=prefix)
+        ensure_topics(AdminClient({"bootstrap.servers": cluster.bootstrap}), settings)
+        with closing(Log(settings)) as log:
+            overviews, costs = {route: Overview(settings, log) for route in ROUTES}, []
+            for window in (1, 2, None):
+                if window:
+                    publish_window(settings, window * settings.window.ms, services, series_each)
+                costs.append({route: cost(route, overview) for route, overview in overviews.items()})
+    return {route: (costs[-1][route][1], *(one[route][0] for one in costs)) for route in ROUTES}
+
+
+def main():
+    parser = new_parser("page", __doc__)
+    parser.add_argument("--services", type=int, default=1000)
+    parser.add_argument("--series", type=int, default=100_000, help="in all")
+    arguments = parser.parse_args()
+    with open_cluster(arguments.bootstrap) as cluster:
+        found = measure(cluster, arguments.services, arguments.series // arguments.services)
+    rows = [
+        [f"/api/v1/{route}", f"{size / 1000:,.0f} KB", *(f"{value:.2f} s" for value in seconds)]
+        for route, (size, *seconds) in found.items()
+    ]
+    print(table(["Route", "Answer", "CPU, first", "After a close", "Between closes"], rows), end="\n\n")
+    conclude(
+        [
+            Target("The fleet's answer", found["fleet"][0] / 1000, "under", 100, " KB"),
+            Target("Less CPU between closes", found["services"][3] / found["fleet"][3], "at least", 10),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    main()

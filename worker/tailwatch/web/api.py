@@ -1,0 +1,106 @@
+"""The routes under /api/v1/. Those that take a question give what the `query` command gives."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+from aiohttp import web
+
+from tailwatch.config.settings import Settings
+from tailwatch.model.times import format_time
+from tailwatch.query.answer import answer, chart
+from tailwatch.query.archive import Archive
+from tailwatch.query.budgets import burn_down
+from tailwatch.query.health import Health
+from tailwatch.query.names import label_values
+from tailwatch.query.overview import FLEET_SERVICES, MAX_SERVICES, Overview
+from tailwatch.query.question import PARAMETERS, BadQuestion, Question
+from tailwatch.runtime.wall_clock import now_ms
+from tailwatch.web.reading import Reading
+
+PATIENCE_S = 10.0
+
+Route = Callable[[web.Request], Awaitable[bytes]]
+_Answerer = Callable[[Archive, Question, float], dict[str, Any]]
+
+
+class Api:
+    """Each view has its own thread, so that a month's chart never holds up the news of an alert."""
+
+    def __init__(self, in_force: Callable[[], Settings]) -> None:
+        self._overview = Reading(Overview, in_force)
+        self._health = Reading(Health, in_force)
+        self._archive = Reading(Archive, in_force)
+        self.routes: dict[str, Route] = {
+            "fleet": self._fleet,
+            "service": self._service,
+            "services": self._services,
+            "alerts": self._alerts,
+            "health": self._health_report,
+            "query": self._answering(answer),
+            "chart": self._answering(_chart),
+            "labels": self._answering(label_values),
+            # Each objective's period says where its budget starts.
+            "budget": self._answering(burn_down, ("service", "label", "invert", "to")),
+        }
+
+    async def close(self, _: web.Application) -> None:
+        for reading in (self._overview, self._health, self._archive):
+            await reading.close()
+
+    async def _fleet(self, request: web.Request) -> bytes:
+        _check_parameters(request, ("search", "limit"))
+        search, limit = request.query.get("search", ""), request.query.get("limit", str(FLEET_SERVICES))
+        if not (limit.isdecimal() and len(limit) < 10 and int(limit) <= MAX_SERVICES):
+            raise BadQuestion(f"limit: {limit!r} is not a whole number from 0 to {MAX_SERVICES:,}")
+        return await self._overview.json(lambda overview: overview.fleet(now_ms(), search, int(limit)))
+
+    async def _service(self, request: web.Request) -> bytes:
+        label_tests, name = _question(request, ("service", "label")).label_tests, _one_service(request)
+        return await self._overview.json(lambda overview: overview.service(name, label_tests))
+
+    async def _services(self, request: web.Request) -> bytes:
+        _check_parameters(request, ())
+        return await self._overview.json(lambda overview: overview.services())
+
+    async def _alerts(self, request: web.Request) -> bytes:
+        _check_parameters(request, ("service",))
+        name = _one_service(request)
+        return await self._overview.json(lambda overview: overview.alerts(name))
+
+    async def _health_report(self, request: web.Request) -> bytes:
+        _check_parameters(request, ())
+        return await self._health.json(lambda health: health.report(now_ms()))
+
+    def _answering(self, answerer: _Answerer, parameters: Collection[str] = PARAMETERS) -> Route:
+        async def route(request: web.Request) -> bytes:
+            question = _question(request, parameters)
+            return await self._archive.json(
+                lambda archive: answerer(archive, question, time.monotonic() + PATIENCE_S)
+            )
+
+        return route
+
+
+def _chart(archive: Archive, question: Question, deadline: float) -> dict[str, Any]:
+    return chart(archive, question, archive.settings, deadline)
+
+
+def _question(request: web.Request, parameters: Collection[str]) -> Question:
+    _check_parameters(request, parameters)
+    fixed = {} if "from" in parameters else {"from": [format_time(0)]}
+    return Question.from_parameters(lambda name: request.query.getall(name, fixed.get(name, [])), now_ms())
+
+
+def _one_service(request: web.Request) -> str:
+    names = set(request.query.getall("service", [])) - {""}
+    if len(names) != 1:
+        raise BadQuestion(f"this route takes one service, not {len(names)}" if names else "name a service")
+    return names.pop()
+
+
+def _check_parameters(request: web.Request, known: Collection[str]) -> None:
+    # A misspelled filter must not pass for an answer about everything.
+    for name in request.query:
+        if name not in known:
+            raise BadQuestion(f"unknown parameter {name!r}; this route takes {', '.join(known) or 'none'}")
