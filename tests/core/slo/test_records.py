@@ -6,6 +6,7 @@ import pytest
 from tailwatch.cli.timeline import print_alert
 from tailwatch.model.alerts import alert_from_json, alert_json
 from tailwatch.model.avro_schemas import load_schema
+from tailwatch.model.record_headers import alert_headers, complete_alert, complete_status, status_headers
 from tailwatch.model.series import Series
 from tests.core.slo.timeline import DAY, Timeline, objective, requests
 
@@ -23,13 +24,17 @@ def line():
     return line
 
 
+def through_avro(name, record):
+    return load_schema(name).decode(load_schema(name).encode(record))
+
+
 def test_every_kind_of_record_survives_avro_and_json(line):
     [status] = line.judge.status_records()
     line.silence(2 * DAY)
     assert len(line.alerts) == 8
-    assert load_schema("status").decode(load_schema("status").encode(status)) == status
+    assert complete_status(through_avro("status", status), status_headers(status)) == status
     for alert in line.alerts:
-        assert load_schema("alert").decode(load_schema("alert").encode(alert)) == alert
+        assert complete_alert(through_avro("alert", alert), alert_headers(alert) or {}) == alert
         assert alert_from_json(orjson.loads(orjson.dumps(alert_json(alert)))) == alert
 
 

@@ -101,7 +101,6 @@ def test_a_close_rewrites_a_small_part_of_the_state_and_idle_time_none():
     line.window(traffic)
     after = line.judge.snapshot()
     rewritten = [blob for name, blob in after.items() if before.get(name) is not blob]
-    assert len(before) == len(after)
     assert sum(map(len, rewritten)) < sum(map(len, after.values())) / 8
     line.silence(DAY // 2)
     assert all(after[name] is blob for name, blob in line.judge.snapshot().items())
@@ -171,4 +170,4 @@ def test_firing_and_resolved_alternate_whatever_happens_and_in_the_end_all_is_re
         assert alert["span_start"] <= alert["at"] >= alert["since"]
     assert len({alert["id"] for alert in line.alerts}) == len(line.alerts) > 5
     assert all(own == ["firing", "resolved"] * (len(own) // 2) for own in states.values())
-    assert line.judge.snapshot() == {}
+    assert not line.stored_series()

@@ -177,7 +177,9 @@ def test_a_series_is_given_up_after_a_day_and_forgotten_after_the_budget_period(
     assert [status["verdicts"] for status in line.judge.status_records()] == [[]]
     assert list(line.judge.verdicts()) == []
     line.silence(28 * DAY)
-    assert line.judge.snapshot() == {}
+    assert line.stored_series()  # the period takes in the whole of its oldest bucket
+    line.silence(6 * HOUR)
+    assert not line.stored_series()
 
 
 def test_the_jump_to_the_present_after_old_data_does_not_give_up_on_it():

@@ -66,6 +66,9 @@ class Timeline:
         [verdict] = self.judge.verdicts()
         return verdict
 
+    def stored_series(self):
+        return [name for name in self.judge.snapshot() if "/names." in name]
+
     def _step(self, alerts):
         alerts += self.judge.advance(self.now_ms, self.now_ms)
         self.alerts += alerts

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from tailwatch.core.slo.judge import Judge
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.transactions import Outgoing
-from tailwatch.model.alerts import AlertRecord
+from tailwatch.model.alerts import AlertRecord, StatusRecord
 from tailwatch.model.record_headers import alert_headers, status_headers
 
 
@@ -17,8 +16,8 @@ def alert_output(job: Job, partition: int, alerts: Iterable[AlertRecord]) -> Ite
         yield Outgoing(topic, partition, alert["service"].encode(), value, alert_headers(alert))
 
 
-def status_output(job: Job, judge: Judge) -> Iterator[Outgoing]:
+def status_output(job: Job, statuses: Iterable[StatusRecord]) -> Iterator[Outgoing]:
     topic = job.settings.topics.status
-    for status in judge.status_records():
+    for status in statuses:
         outgoing = job.keyed(topic, status["service"], job.writer.encode("status", topic, status))
         yield outgoing._replace(headers=status_headers(status))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -18,6 +18,7 @@ from tailwatch.agent.partition import Partition
 from tailwatch.agent.steering import Steering
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.job import Job
+from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
 from tailwatch.runtime.health import Pulse
 from tailwatch.runtime.wall_clock import now_ms
@@ -33,6 +34,8 @@ class Delivery(Protocol):
     def assign(self, partitions: Set[int]) -> None: ...
 
     def reload(self, settings: Settings) -> None: ...
+
+    def refresh(self, partition: int, records: Sequence[AlertRecord]) -> None: ...
 
     def report(self, partition: int, caught_up: bool, latest_verdict_ms: int | None = None) -> None: ...
 
@@ -145,7 +148,7 @@ class Agent:
     def _keep_only(self, numbers: Set[int]) -> None:
         """Drops the others' uncommitted work. Whoever owns them next reads it again."""
         for number in self._partitions.keys() - numbers:
-            del self._partitions[number]
+            self._partitions.pop(number).close()
         metrics = self._job.metrics
         metrics.partitions = {n: view for n, view in metrics.partitions.items() if n in self._partitions}
 
@@ -226,5 +229,6 @@ class Agent:
             engine = partition.engine
             caught_up = engine.clock.caught_up(now_ms())
             self._notifier.report(partition.number, caught_up, engine.judge.latest_verdict_ms)
+            self._notifier.refresh(partition.number, partition.refreshed)
             if engine.clock.complete_until_ms > complete_before_ms:
                 self._notifier.beat(partition.number)

@@ -3,23 +3,30 @@
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 from tailwatch.agent.alert_output import alert_output, status_output
 from tailwatch.agent.checkpoint import Changes, Checkpoint, owner_key
 from tailwatch.agent.claim import Claim
 from tailwatch.agent.digest_output import digest_output
+from tailwatch.agent.history import HistoryReader, belongs_to
 from tailwatch.agent.reporting import Reporter
+from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine, Output
 from tailwatch.core.windows.partial import Partial
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.transactions import Outgoing
+from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
+from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
 # Every commit grows the changelog, and what is not committed is only read again.
 _QUIET_COMMIT_S = 3.0
 _BUSY_COMMIT_S = 0.4
+_ALERT_COMMIT_S = 0.1
 _FIRST_COMMIT_S = 1.0
 _STATUS_S = 10.0
 
@@ -34,7 +41,10 @@ class Partition:
             )
         self._transactions = claim.transactions
         self._checkpoint = Checkpoint(self.number, job.layout, entries)
-        self.engine = Engine(job.settings, job.origin, self.number, self._checkpoint.blobs)
+        owns = partial(belongs_to, self.number, job.partition_count)
+        self.engine = Engine(job.settings, job.origin, self.number, self._checkpoint.blobs, owns)
+        self._history = self._start_history()
+        self.refreshed: list[AlertRecord] = []  # firing alerts that the last commit brought up to date
         self.reporter = Reporter(job, self.number)
         self.next_offset = self.committed_offset = self._checkpoint.next_offset
         self.off_course = False  # the fetcher is not where the state is
@@ -47,7 +57,22 @@ class Partition:
         self.off_course = not follows <= self.next_offset <= offset
         if not self.off_course:
             self.engine.apply(Partial.from_bytes(value, self._job.layout), offset)
+            self.engine.fire_early(now_ms())
             self.next_offset = offset + 1
+
+    def reload(self, settings: Settings) -> None:
+        """Judge by these settings' objectives and maintenance from now on. Call it between commits."""
+        self.close()
+        self._job = replace(self._job, settings=settings)
+        self.engine.reload(settings)
+        self.reporter.reload(settings)
+        self._history, self._status_at_s = self._start_history(), 0.0
+
+    def close(self) -> None:
+        """Stop reading history. Does not block."""
+        if self._history:
+            self._history.close()
+            self._history = None
 
     def reconcile(self, log_start: int, log_end: int) -> None:
         """Account for a partials log that no longer holds the next offset."""
@@ -72,33 +97,48 @@ class Partition:
 
     @property
     def commit_is_due(self) -> bool:
-        output = self.engine.output
-        pause_s = _BUSY_COMMIT_S if output.closed or output.alerts else _QUIET_COMMIT_S
+        output, pause_s = self.engine.output, _QUIET_COMMIT_S
+        if output.alerts and self.engine.clock.input_is_live:
+            pause_s = _ALERT_COMMIT_S
+        elif output.closed or output.alerts or (self._history and self._history.has_caught_up):
+            pause_s = _BUSY_COMMIT_S
         return self.dirty and time.monotonic() - self._committed_at_s >= pause_s
 
     def commit(self) -> Changes:
         """Blocks. After a failure the state in memory is ahead of the changelog, and must not be used."""
-        job = self._job
-        output = self.engine.take_output()
-        with_status = self._status_is_due(output)
-        status = list(status_output(job, self.engine.judge)) if with_status else []
+        job, engine = self._job, self.engine
+        if self._history and self._history.has_caught_up and engine.adopt(self._history.history):
+            log.info("Error budgets of partition %d were counted again from the roll-ups", self.number)
+            self.close()
+            self._status_at_s = 0.0
+        output = engine.take_output()
+        routine = self._routine_status_is_due(output)
+        statuses = engine.judge.status_records(routine) if routine or output.alerts else []
         changes = self._checkpoint.advance(self.engine.snapshot(), self.next_offset)
         changelog = job.settings.topics.changelog
         with job.metrics.commit_seconds.labels("agent").time():
             self._transactions.begin()
             self._transactions.write(digest_output(job, output.closed))
             self._transactions.write(alert_output(job, self.number, output.alerts))
-            self._transactions.write(status)
+            self._transactions.write(status_output(job, statuses))
             self._transactions.write(Outgoing(changelog, self.number, *entry) for entry in changes.items())
             self._transactions.commit()
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
-        if with_status:
+        self.refreshed = [alert for status in statuses for alert in status["alerts"]]
+        if self._history:
+            self._history.note_commit(output.closed, engine.unwritten_rollups_ms())
+        if routine:
             self._status_at_s = time.monotonic()
-            self.reporter.note_verdicts(self.engine.judge.verdicts())
+        if routine or output.alerts:
+            self.reporter.note_verdicts(engine.judge.verdicts(job.settings.max_metric_series))
         self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
 
-    def _status_is_due(self, output: Output) -> bool:
-        """Listing every verdict costs as much as judging them, so a backlog does it seldom."""
+    def _routine_status_is_due(self, output: Output) -> bool:
+        """With each live close. A backlog closes windows far faster than anyone reads statuses."""
         pause_s = min(self._job.settings.window.seconds, _STATUS_S) / 2 if output.closed else _STATUS_S
-        return bool(output.alerts) or time.monotonic() - self._status_at_s >= pause_s
+        return time.monotonic() - self._status_at_s >= pause_s
+
+    def _start_history(self) -> HistoryReader | None:
+        history = self.engine.judge.wanted_history()
+        return HistoryReader(self._job, self.number, history) if history else None

@@ -4,13 +4,15 @@ Pure: time arrives inside the partials, and state leaves as named blobs.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.slo.judge import Judge
+from tailwatch.core.slo.history import History
+from tailwatch.core.slo.judge import Counted, Judge
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.admission import Admission
 from tailwatch.core.windows.block import Block, merge_blocks
@@ -34,10 +36,20 @@ class Output:
     late_events: int = 0
     repeated_uploads: int = 0
     overflow_events: Counter[str] = field(default_factory=Counter)  # by service
+    counted: list[Counted] = field(default_factory=list)  # in a replay only
 
 
 class Engine:
-    def __init__(self, settings: Settings, origin: str, partition: int, blobs: Mapping[str, bytes]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        origin: str,
+        partition: int,
+        blobs: Mapping[str, bytes],
+        owns: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        """`owns` tells whether a service's data comes to this partition."""
+        self._settings, self._origin, self._owns = settings, origin, owns
         self._shape = settings.shape
         # Half a window, so that a supplement is out within one.
         self._gathering_ms = min(settings.window.ms // 2, _LONGEST_GATHERING_MS)
@@ -51,7 +63,7 @@ class Engine:
         verdicts = {
             name.removeprefix(_JUDGE): data for name, data in blobs.items() if name.startswith(_JUDGE)
         }
-        self.judge = Judge(settings, origin, verdicts)
+        self.judge = Judge(settings, origin, verdicts, self._past_until_ms, owns)
         self.output = Output()
 
     def apply(self, partial: Partial, offset: int) -> None:
@@ -59,6 +71,52 @@ class Engine:
             self._add(piece, offset)
         if partial.progress:
             self._advance(partial.progress)
+
+    def fire_early(self, now_ms: int) -> None:
+        """Call after each partial, with the real time. Does nothing in a backlog of input or partials."""
+        settings, clock = self._settings, self.clock
+        if not (
+            settings.fire_early and clock.input_is_live and now_ms - clock.wall_ms < settings.max_skew.ms
+        ):
+            self.judge.pause_early_firing()
+            return
+        oldest_ms = clock.wall_ms - settings.max_skew.ms - settings.grace.ms - settings.window.ms
+        live_ms = range(oldest_ms, clock.wall_ms + settings.grace.ms + 1)
+        self.output.alerts += self.judge.fire_early(
+            self._windows, self.admission.catalog, live_ms, clock.wall_ms
+        )
+
+    def reload(self, settings: Settings) -> None:
+        """Take these settings' objectives and maintenance, as a restart would."""
+        stored = self.judge.snapshot()
+        self.judge = Judge(settings, self._origin, stored, self._past_until_ms, self._owns, self.judge)
+        self._settings = settings
+        self.admission.select_for(Objectives(settings).rules)
+
+    def unwritten_rollups_ms(self) -> set[int]:
+        """The starts of the roll-ups that have data here."""
+        return set(self._rollups.starts()) if self._rollups else set()
+
+    def adopt(self, history: History) -> bool:
+        """Complete a history of all that was ever taken from `output`, and give it to the Judge.
+
+        Returns False, having changed nothing, if that must wait.
+        """
+        windows, window_ms = self._windows, self._settings.window.ms
+        if any(self._rollup_is_closed(ms) and not windows.is_closed(ms) for ms in windows.starts()):
+            return False  # that data is in a roll-up already, and the Judge has yet to see it
+        spans = chain(
+            ((one.kind, one.start_ms, one.block) for one in self.output.closed),
+            (("rollup", *span) for span in (self._rollups.blocks() if self._rollups else ())),
+            (("window", *span) for span in windows.blocks() if windows.is_closed(span[0])),
+        )
+        for kind, start_ms, block in spans:
+            if kind == "rollup":
+                history.add_rollups(start_ms, block.series, block.digests)
+            else:
+                history.add_windows(start_ms, start_ms + window_ms, block.series, block.digests)
+        self.judge.adopt(history, windows.closed_until_ms)
+        return True
 
     def take_output(self) -> Output:
         output, self.output = self.output, Output()
@@ -70,6 +128,10 @@ class Engine:
         for tier in self._tiers:
             blobs.update(tier.snapshot())
         return blobs | {_JUDGE + name: data for name, data in self.judge.snapshot().items()}
+
+    @property
+    def _past_until_ms(self) -> int | None:
+        return (self._windows.closed_until_ms or None) if self._rollups else None
 
     def _add(self, piece: Piece, offset: int) -> None:
         start_ms, block, identities = piece
@@ -86,6 +148,8 @@ class Engine:
             block = merge_blocks([block], self._shape)
             self.output.late_events += int(block.digests.count.sum())
             self.judge.add_late(start_ms, block.series, block.digests, block.evidence)
+        else:
+            self.judge.add_open(start_ms, block.series, block.digests)
         self._windows.add(start_ms, replace(block, evidence={}) if late else block, self.clock.running_ms)
         # Data reaches its roll-up when its window closes, or at once if either has closed already.
         if late or self._rollup_is_closed(start_ms):
@@ -109,6 +173,7 @@ class Engine:
             one.kind == longest.kind for one in self.output.closed[closed_before:]
         ):
             self.admission.keep_open([series for tier in self._tiers for series in tier.series()])
+            self.judge.pause_early_firing()  # its counts are by the ids of the old catalog
         self.output.alerts += self.judge.advance(clock.complete_until_ms, clock.wall_ms)
 
     def _work_on(self, rollups: Tier, has_news: bool) -> None:

@@ -1,12 +1,14 @@
 """Drive the engine from batches of events in any order, with the data as its clock."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine, Output
+from tailwatch.core.slo.judge import Judge
 from tailwatch.core.windows.fold import Folder
-from tailwatch.core.windows.partial import Partial, Progress, Report
+from tailwatch.core.windows.partial import Partial, Piece, Progress, Report
 from tailwatch.model.columns import Events
 
 ORIGIN = "replay"
@@ -15,28 +17,59 @@ _SOURCE = "files"
 _EVIDENCE_BUDGET = 2000
 
 
+class Replay:
+    """Data for a window that has been closed is late data. Every Output says what the objectives counted."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._engine = Engine(settings, ORIGIN, 0, {})
+        self.judge: Judge = self._engine.judge
+        self.judge.counted = []
+        self._offset = 0
+        self._open_ms: set[int] = set()
+        self._closed_until_ms: int | None = None
+
+    def add(self, pieces: Sequence[Piece]) -> Output:
+        closed_until_ms = self._closed_until_ms or 0
+        self._open_ms.update(piece.start_ms for piece in pieces if piece.start_ms >= closed_until_ms)
+        self._offset += 1
+        return self._apply(Partial(pieces), self._offset - 1)
+
+    def close_until(self, time_ms: float) -> Iterator[Output]:
+        """Close the windows that end by then, one at a time."""
+        window_ms = self._settings.window.ms
+        for start_ms in sorted(start_ms for start_ms in self._open_ms if start_ms + window_ms <= time_ms):
+            if start_ms != self._closed_until_ms:
+                yield self._complete_until(start_ms)  # a gap in the data may raise a no-data alert
+            self._open_ms.remove(start_ms)
+            self._closed_until_ms = start_ms + window_ms
+            yield self._complete_until(start_ms + window_ms)
+
+    def finish(self) -> Iterator[Output]:
+        yield from self.close_until(math.inf)
+        if self._closed_until_ms is not None:
+            # The end of the data is not silence, so the Judge is not told of this last step.
+            unjudged = self._settings.model_copy(update={"objectives": (), "threshold": None})
+            self._engine.judge = Judge(unjudged, ORIGIN)
+            yield self._complete_until(self._closed_until_ms + self._settings.rollup.ms)
+
+    def _complete_until(self, time_ms: int) -> Output:
+        progress_ms = time_ms + self._settings.grace.ms
+        report = Report(_SOURCE, 0, progress_ms, idle=False, keeping_up=False)
+        return self._apply(Partial(progress=Progress(progress_ms, {_SOURCE: 1}, [report])), 0)
+
+    def _apply(self, partial: Partial, offset: int) -> Output:
+        self._engine.apply(partial, offset)
+        output = self._engine.take_output()
+        output.counted, self.judge.counted = self.judge.counted or [], []
+        return output
+
+
 def replay_events(settings: Settings, batches: Iterable[Events]) -> Iterator[Output]:
     """Reads everything, then closes one window at a time. Memory follows the windows, not the rows."""
-    engine, folder = Engine(settings, ORIGIN, 0, {}), Folder(settings, evidence_budget=_EVIDENCE_BUDGET)
-    starts_ms: set[int] = set()
+    replay, folder = Replay(settings), Folder(settings, evidence_budget=_EVIDENCE_BUDGET)
     overflow: Counter[str] = Counter()
-    for offset, batch in enumerate(batches):
-        pieces = list(folder.fold_events([batch]))
-        starts_ms.update(piece.start_ms for piece in pieces)
-        engine.apply(Partial(pieces), offset)
-        overflow += engine.take_output().overflow_events
+    for batch in batches:
+        overflow += replay.add(list(folder.fold_events([batch]))).overflow_events
     yield Output(overflow_events=overflow)
-
-    def complete_until(time_ms: int) -> Output:
-        progress_ms = time_ms + settings.grace.ms
-        report = Report(_SOURCE, 0, progress_ms, idle=False, keeping_up=False)
-        engine.apply(Partial(progress=Progress(progress_ms, {_SOURCE: 1}, [report])), 0)
-        return engine.take_output()
-
-    for start_ms in sorted(starts_ms):
-        if start_ms - settings.window.ms not in starts_ms:
-            yield complete_until(start_ms)  # a gap in the data may raise a no-data alert
-        yield complete_until(start_ms + settings.window.ms)
-    if starts_ms:
-        # The end of the files is not silence, so only the last roll-up is taken from this step.
-        yield Output(closed=complete_until(max(starts_ms) + settings.rollup.ms).closed)
+    yield from replay.finish()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tailwatch.core.windows.catalog import numbered
+from tailwatch.core.catalog import numbered
 from tailwatch.core.windows.partial import Partial, Piece, Progress
 from tailwatch.kafka.routing import partition_of_series
 from tailwatch.model.series import Series

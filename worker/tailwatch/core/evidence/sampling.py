@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tailwatch.core.catalog import numbered
 from tailwatch.core.evidence.tallies import (
     ALL,
+    FAILED_CUT,
     MAX_CUTS,
     SEPARATOR,
     Tally,
@@ -22,13 +24,14 @@ from tailwatch.core.evidence.tallies import (
     trim_traces,
 )
 from tailwatch.digest import Cuts
-from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.digest.arrays import Bools, Floats, Ints
+from tailwatch.digest.columns import shared_cuts
 from tailwatch.model.columns import Event
-from tailwatch.model.series import Series
+from tailwatch.model.series import ERROR, Series
 
 DECODES = 160
 _CANDIDATES = 4096
-_STANDS_OUT = 0.04  # a series' part of the sum of all slow shares
+_STANDS_OUT = 0.04  # a series stands out with this part of the sum of all series' slow shares
 _MAX_LABELS = 24
 _MAX_TEXT = 80
 _SEARCHED_SERIES = 4  # the worst ones, whose very slowest request is looked up too
@@ -43,12 +46,14 @@ def collect_evidence(
     rng: np.random.Generator,
     budget: int = DECODES,
 ) -> dict[Series, bytes]:
-    """Value i belongs to series[rows[i]]; `cuts` has an entry a series. Decodes up to about `budget`."""
+    """Value i belongs to series[rows[i]]. `cuts` are each one's `sampled_above`. Decodes about `budget`."""
     if not len(values) or not any(cuts):
         return {}
     levels = _levels(cuts)
     rows = rows.astype(np.intp, copy=False)
     totals = np.bincount(rows, minlength=len(series))
+    pairs = _pairs(series, levels[0] == FAILED_CUT)
+    pair_totals = np.maximum(np.bincount(pairs, totals, len(series))[pairs], 1)
     urgency = np.zeros(len(series))
     tallies: dict[int, dict[float, Tally]] = {}
 
@@ -59,18 +64,20 @@ def collect_evidence(
     for level, slow in zip(levels, _slow_requests(levels, values, rows), strict=False):
         slow_rows = rows[slow]
         counts = np.bincount(slow_rows, minlength=len(series))
-        shares = counts / np.maximum(totals, 1)
+        shares = counts / pair_totals
         urgency += shares / shares.sum()
         picks, weights = _draw(slow_rows, counts, shares, 0.55 * budget / len(levels), rng)
-        finishes = (rng.exponential(size=len(picks)) / weights).tolist()
-        for index, weight, finish in zip(slow[picks].tolist(), weights.tolist(), finishes, strict=True):
+        keys = (rng.exponential(size=len(picks)) / weights).tolist()
+        for index, weight, key in zip(slow[picks].tolist(), weights.tolist(), keys, strict=True):
             row = int(rows[index])
-            _count(tally_of(row, float(level[row])), event(index), weight, finish)
+            _count(tally_of(row, float(level[row])), event(index), weight, key)
         for row in shares.argsort()[: -_SEARCHED_SERIES - 1 : -1].tolist():
             if shares[row] >= _STANDS_OUT * shares.sum() and (tally := tallies.get(row, {}).get(level[row])):
                 own = slow[slow_rows == row]
                 _note_trace(tally, event(int(own[values[own].argmax()])), None)
 
+    # The baseline is drawn evenly from a series' failures and its other requests.
+    urgency = np.bincount(pairs, urgency, len(series))[pairs] * totals / pair_totals
     judged = totals * np.isfinite(levels[0])
     picks, weights = _draw(rows, judged, urgency, 0.45 * budget, rng)
     for index, row, weight in zip(picks.tolist(), rows[picks].tolist(), weights.tolist(), strict=True):
@@ -86,8 +93,20 @@ def collect_evidence(
     return evidence
 
 
+def _pairs(series: Sequence[Series], failed: Bools) -> Ints:
+    """For each series of failures the row of its other requests, if it has any. Else the row itself."""
+    pairs = np.arange(len(series))
+    if failed.any():
+        failures = {series[row].without_error(): row for row in np.flatnonzero(failed).tolist()}
+        for row in numbered(series).rows_of(failures).tolist():
+            pairs[failures[series[row]]] = row
+    return pairs
+
+
 def _levels(cuts: Sequence[Cuts]) -> Floats:
     """Each series' highest few cuts, by level and then by row. Infinite where a series has no more."""
+    if shared := shared_cuts(cuts):
+        return np.array(shared[-MAX_CUTS:])[:, None].repeat(len(cuts), axis=1)
     numbers = {own: number for number, own in enumerate(dict.fromkeys(cuts))}
     table = np.full((min(max(map(len, numbers)), MAX_CUTS), len(numbers)), np.inf)
     for own, number in numbers.items():
@@ -124,12 +143,12 @@ def _draw(
         chances[~whole] = (claims * (budget - counts[whole].sum()) / rest / np.maximum(counts, 1))[~whole]
         whole = chances >= 1
     candidates, rates = _candidates(rows, chances * present, rng)
-    # Lay the chances end to end and throw one dart at each unit: no sorting, and no aliasing either.
+    # Stratified sampling: lay the chances end to end, and pick at one random point in each unit of length.
     reach = np.where(whole, 0, chances / rates)[rows[candidates]].cumsum()
-    darts = np.arange(np.ceil(reach[-1]))
-    darts += rng.random(len(darts))
-    struck = candidates[reach.searchsorted(darts[darts < reach[-1]], "right")]
-    picks, hits = np.unique(struck, return_counts=True)
+    points = np.arange(np.ceil(reach[-1]))
+    points += rng.random(len(points))
+    hit = candidates[reach.searchsorted(points[points < reach[-1]], "right")]
+    picks, hits = np.unique(hit, return_counts=True)
     certain = candidates[whole[rows[candidates]]]
     weights = (hits / chances[rows[picks]]).round(2)
     return np.append(picks, certain), np.append(weights, np.ones(len(certain)))
@@ -146,21 +165,21 @@ def _candidates(rows: Ints, chances: Floats, rng: np.random.Generator) -> tuple[
     return candidates, np.where(spared, 1, rate)
 
 
-def _count(tally: Tally, event: Event, weight: float, finish: float | None) -> None:
+def _count(tally: Tally, event: Event, weight: float, key: float | None) -> None:
     tally.weight += weight
     tally.squares += weight * weight
     labels = tally.labels
     for name, value in islice(event.labels.items(), _MAX_LABELS):
-        if value:
+        if value and name != ERROR:
             label = f"{name[:_MAX_TEXT]}{SEPARATOR}{value[:_MAX_TEXT]}"
             labels[label] = labels.get(label, 0) + weight
-    if finish is not None:
-        _note_trace(tally, event, finish)
+    if key is not None:
+        _note_trace(tally, event, key)
 
 
-def _note_trace(tally: Tally, event: Event, finish: float | None) -> None:
+def _note_trace(tally: Tally, event: Event, key: float | None) -> None:
     if event.trace_id:
         trace = float(event.latency_ms), event.trace_id[:_MAX_TEXT]
         tally.slowest.append(trace)
-        if finish is not None:
-            tally.sampled.append((finish, *trace))
+        if key is not None:
+            tally.sampled.append((key, *trace))

@@ -13,7 +13,10 @@ from tailwatch.core.chance import beyond_luck
 from tailwatch.model.alerts import Evidence, Suspect, Trace
 from tailwatch.model.blobs import VERSION, check_version
 
-ALL = -1.0  # the cut that every request is above
+# A tally counts the requests above a cut. These cuts stand for other things.
+ALL = -1.0  # every request, to compare the bad ones with
+FAILED_CUT = -0.5  # the requests of a series of failures, however fast
+BASELINE_CUT = 1e300  # none: the series is sampled only for ALL
 SEPARATOR = "\t"  # between a label's name and its value
 MAX_BYTES = 6000
 MAX_CUTS = 6
@@ -35,8 +38,8 @@ class Tally:
     squares: float = 0  # of the weights, which tells how much the sample is worth
     labels: dict[str, float] = field(default_factory=dict)
     slowest: list[tuple[float, str]] = field(default_factory=list)
-    # Each trace runs a race at a speed equal to its weight, and the first home stay. That picks in
-    # proportion to weight whatever the order of merging (Efraimidis and Spirakis).
+    # Each trace draws a random key, exponential with its weight as the rate, and the least keys stay. That
+    # picks in proportion to weight whatever the order of merging (Efraimidis and Spirakis).
     sampled: list[tuple[float, float, str]] = field(default_factory=list)
 
     @property
@@ -69,8 +72,8 @@ def merge_evidence(parts: Sequence[bytes]) -> bytes:
 
 
 def summarize(parts: Sequence[bytes], threshold_ms: float, slow_share: float) -> Evidence | None:
-    """What sets the slow requests apart. None if none was sampled."""
-    tallies = _add_up(parts)
+    """What sets the slow and the failed requests apart. None if none was sampled."""
+    tallies = _add_up(parts, failed_as=threshold_ms)
     if not (slow := tallies.get(threshold_ms)):
         return None
     slowest = [Trace(trace_id=trace_id, latency_ms=ms) for ms, trace_id in slow.slowest]
@@ -94,18 +97,19 @@ def _suspects(slow: Tally, everything: Tally, slow_share: float) -> list[Suspect
 
 
 def _differ(of_slow: float, slow_samples: float, of_all: float, all_samples: float) -> bool:
-    """Whether sampling cannot explain the gap, even with the baseline a standard error and a bit higher."""
+    """Whether sampling cannot explain the gap, even with the baseline 1.5 standard errors higher."""
     baseline = (of_all * all_samples + 1) / (all_samples + 2)
     baseline += 1.5 * (baseline * (1 - baseline) / all_samples) ** 0.5
     return beyond_luck(round(of_slow * slow_samples), round(slow_samples), baseline, _SUSPECT_CHANCE)
 
 
-def _add_up(parts: Sequence[bytes]) -> dict[float, Tally]:
+def _add_up(parts: Sequence[bytes], failed_as: float = FAILED_CUT) -> dict[float, Tally]:
     tallies: dict[float, Tally] = {}
     for line in (line for part in parts if part for line in part.split(b"\n")):
         check_version(line)
         for cut, weight, squares, labels, slowest, sampled in orjson.loads(line[1:]):
-            tally = tallies.get(cut) or tallies.setdefault(cut, Tally(cut))
+            own = failed_as if cut == FAILED_CUT else cut
+            tally = tallies.get(own) or tallies.setdefault(own, Tally(own))
             tally.weight += weight
             tally.squares += squares
             for label, label_weight in labels.items():
@@ -114,15 +118,15 @@ def _add_up(parts: Sequence[bytes]) -> dict[float, Tally]:
             tally.sampled += sampled
     for tally in tallies.values():
         trim_traces(tally)
-    return {cut: tallies[cut] for cut in [ALL, *nlargest(MAX_CUTS, tallies)] if cut in tallies}
+    return {cut: tallies[cut] for cut in [ALL, failed_as, *nlargest(MAX_CUTS, tallies)] if cut in tallies}
 
 
 def trim_traces(tally: Tally) -> None:
-    """Keep the slowest and the first home. One trace can have several slow spans, and is listed once."""
+    """Keep the slowest, and those with the least keys. A trace with several slow spans is listed once."""
     slowest: dict[str, tuple[float, str]] = {}
     for entry in sorted(tally.slowest, reverse=True):
         slowest.setdefault(entry[-1], entry)
     sampled: dict[str, tuple[float, float, str]] = {}
-    for runner in sorted(tally.sampled):
-        sampled.setdefault(runner[-1], runner)
+    for drawn in sorted(tally.sampled):
+        sampled.setdefault(drawn[-1], drawn)
     tally.slowest, tally.sampled = list(slowest.values())[:TRACES], list(sampled.values())[:TRACES]

@@ -1,23 +1,26 @@
 """The life of an alert: pending, firing, recovering, resolved."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from tailwatch.core.slo.budget import Remaining
 from tailwatch.core.slo.conditions import Condition
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.series_index import SeriesIndex
-from tailwatch.model.alerts import Kind, Reason
+from tailwatch.core.slo.window_counts import Counts
+from tailwatch.model.alerts import AlertRecord, Figures, Kind, Reason
 from tailwatch.model.blobs import pack, unpack
 from tailwatch.model.series import Series, parse_series
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Turn = Literal["fired", "continued", "resolved"]
 
 
 @dataclass
 class Alarm:
-    """Stored by position: only ever append a field."""
-
     since_ms: int
     firing: bool = False
     healthy_since_ms: int | None = None
@@ -25,82 +28,126 @@ class Alarm:
     # As it fired, so that its resolution takes the same route.
     severity: str = ""
     labels: dict[str, str] = field(default_factory=dict)
+    # Of the record that fired it, and of its worst verdict. State of format 2 has none of the three.
+    record_id: str | None = None
+    fired_at_ms: int | None = None
+    worst: Figures | None = None
+    current: AlertRecord | None = None  # brought up to date on request, and not stored
 
 
 class Change(NamedTuple):
-    kind: Kind
     series: Series
     alarm: Alarm
-    reason: Reason | None  # None when it fired
+    reason: Reason | None = None  # of a resolution
+
+
+class Outcome(NamedTuple):
+    """What became of some alerts of one kind, and what stood behind it. Columns have an entry for each."""
+
+    event: Turn
+    kind: Kind
+    changes: list[Change]
+    at_ms: list[int]
+    counts: Counts
+    budgets: list[Remaining]
 
 
 class Alarms:
-    """The alerts of one objective that are pending or firing."""
+    """The alerts of one objective that are pending or firing.
 
-    def __init__(self, rule: Rule, blob: bytes | None) -> None:
-        self._rule, self._blob = rule, blob
-        self._of_kind: dict[Kind, dict[Series, Alarm]] = {kind: {} for kind in get_args(Kind)}
-        for kind, key, *fields in unpack(blob)[0] if blob else ():
-            self._of_kind[kind][parse_series(key)] = Alarm(*fields)
+    Figures have a blob of their own, so that during an upgrade the last release can still read the rest.
+    """
+
+    def __init__(self, rule: Rule, blobs: Mapping[str, bytes], name: str = "alarms") -> None:
+        self._rule, self._names = rule, (name, f"{name}.figures")
+        self.of_kind: dict[Kind, dict[Series, Alarm]] = {kind: {} for kind in KINDS}
+        stored: list[Any] = [unpack(blobs[own])[0] if own in blobs else [] for own in self._names]
+        states, figures = stored
+        for (kind, key, *state), rest in zip(states, figures or [()] * len(states), strict=True):
+            self.of_kind[kind][parse_series(key)] = Alarm(*state, *rest)
+        self._blobs: dict[str, bytes] | None = None
 
     def __iter__(self) -> Iterator[tuple[Kind, Series, Alarm]]:
-        for kind, alarms in self._of_kind.items():
+        for kind, alarms in self.of_kind.items():
             for series, alarm in alarms.items():
                 yield kind, series, alarm
 
+    def is_firing(self, kind: Kind, series: Series) -> bool:
+        return series in self.of_kind[kind] and self.of_kind[kind][series].firing
+
     def step(
         self, kind: Kind, condition: Condition, series_index: SeriesIndex, start_ms: int, end_ms: int
-    ) -> list[Change]:
-        """Apply one window's verdicts to the series_index's unjudged series."""
-        alarms, changes = self._of_kind[kind], []
+    ) -> tuple[list[Change], list[Change], list[Change]]:
+        """Apply one window's verdicts to the unjudged series. Returns the fired, continued and resolved."""
+        alarms = self.of_kind[kind]
+        fired, continued, resolved = [], [], []
         for row in np.flatnonzero(condition.breach).tolist():
             if series_index.series[row] not in alarms:
                 alarms[series_index.series[row]] = Alarm(start_ms)
-                self._blob = None
+                self.touch()
         for series, alarm in list(alarms.items()):
             row = series_index.row_of[series]
-            if not series_index.unjudged[row]:
+            # One that fired early is ahead of the windows that close before its own.
+            if not series_index.unjudged[row] or end_ms < (alarm.fired_at_ms or end_ms):
                 continue
-            if alarm.firing:
-                if self._has_recovered(alarm, condition.healthy[row], start_ms, end_ms):
-                    changes += self.end(kind, [series], "recovered")
-            elif not condition.breach[row]:
-                self.end(kind, [series], "recovered")
+            if alarm.firing and not self._has_recovered(alarm, condition.healthy[row], start_ms, end_ms):
+                continued.append(Change(series, alarm))
+            elif alarm.firing or not condition.breach[row]:
+                resolved += self.end(kind, [series], "recovered")
             elif end_ms - alarm.since_ms >= self._rule.for_ms:
-                changes += self.fire(kind, series, alarm.since_ms)
-        return changes
+                fired += self.fire(kind, series, alarm.since_ms)
+        return fired, continued, resolved
 
     def fire(self, kind: Kind, series: Series, since_ms: int) -> list[Change]:
-        if series in self._of_kind[kind] and self._of_kind[kind][series].firing:
+        if self.is_firing(kind, series):
             return []
         severity = "ticket" if kind == "slow_burn" else self._rule.severity
-        alarm = Alarm(since_ms, firing=True, severity=severity, labels=self._rule.labels)
-        self._of_kind[kind][series], self._blob = alarm, None
-        return [Change(kind, series, alarm, None)]
+        alarm = self.of_kind[kind][series] = Alarm(
+            since_ms, True, severity=severity, labels=self._rule.labels
+        )
+        self.touch()
+        return [Change(series, alarm)]
 
     def end(self, kind: Kind, series: Iterable[Series], reason: Reason) -> list[Change]:
         """Resolve those that are firing, and forget those that are pending."""
-        ended = [(one, alarm) for one in series if (alarm := self._of_kind[kind].pop(one, None))]
+        ended = [(one, alarm) for one in series if (alarm := self.of_kind[kind].pop(one, None))]
         if ended:
-            self._blob = None
-        return [Change(kind, one, alarm, reason) for one, alarm in ended if alarm.firing]
-
-    def series(self, kind: Kind) -> list[Series]:
-        return list(self._of_kind[kind])
+            self.touch()
+        return [Change(one, alarm, reason) for one, alarm in ended if alarm.firing]
 
     def hold(self, held: bool) -> None:
         """Keep what is firing now from resolving as recovered, or let it."""
         for _, _, alarm in self:
-            alarm.held, self._blob = held and alarm.firing, None
+            alarm.held = held and alarm.firing
+        self.touch()
 
-    def snapshot(self) -> bytes:
-        if self._blob is None:
-            self._blob = pack([(kind, series, *vars(alarm).values()) for kind, series, alarm in self])
-        return self._blob
+    def touch(self) -> None:
+        """Some alarm has changed, and must be stored again."""
+        self._blobs = None
+
+    def snapshot(self) -> dict[str, bytes]:
+        if self._blobs is None:
+            states = [
+                (
+                    kind,
+                    series,
+                    one.since_ms,
+                    one.firing,
+                    one.healthy_since_ms,
+                    one.held,
+                    one.severity,
+                    one.labels,
+                )
+                for kind, series, one in self
+            ]
+            figures = [(one.record_id, one.fired_at_ms, one.worst) for _, _, one in self]
+            self._blobs = dict(zip(self._names, (pack(states), pack(figures)), strict=True)) if states else {}
+        return self._blobs
 
     def _has_recovered(self, alarm: Alarm, healthy: bool, start_ms: int, end_ms: int) -> bool:
         if healthy == (alarm.healthy_since_ms is None):
-            alarm.healthy_since_ms, self._blob = start_ms if healthy else None, None
+            alarm.healthy_since_ms = start_ms if healthy else None
+            self.touch()
         if alarm.healthy_since_ms is None or alarm.held:
             return False
         return end_ms - alarm.healthy_since_ms >= self._rule.keep_firing_for_ms

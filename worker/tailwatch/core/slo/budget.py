@@ -1,154 +1,145 @@
-"""Error budgets: running counts over spans from five minutes to thirty days."""
+"""An objective's error budget over its period, and how fast it burns over shorter spans."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from tailwatch.core.slo.buckets import Buckets, Trailing
+from tailwatch.core.slo.counting import budget_remaining
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.recent import Counts
-from tailwatch.core.slo.series_index import SeriesIndex
-from tailwatch.digest.arrays import Bools, Floats, Ints
+from tailwatch.core.slo.periods import DAY_MS, HOUR_MS, MINUTE_MS
+from tailwatch.core.slo.series_index import NEVER, SeriesIndex
+from tailwatch.core.slo.window_counts import Counts
+from tailwatch.digest.arrays import Bools, Ints
 from tailwatch.model.alerts import Kind
-from tailwatch.model.blobs import pack, unpack
 
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000  # in ms
-PERIOD_MS = 30 * DAY
+LONGEST_BURN_MS = 3 * DAY_MS
+_EVERY_ROW = slice(None)
+# By the length of bucket that they are summed from. Of two with one length, the finer is the usual one.
+_BURN_SPANS_MS = {
+    MINUTE_MS: (5 * MINUTE_MS, 30 * MINUTE_MS, HOUR_MS),
+    10 * MINUTE_MS: (2 * HOUR_MS, 6 * HOUR_MS),
+    HOUR_MS: (HOUR_MS, 6 * HOUR_MS, DAY_MS, LONGEST_BURN_MS),
+}
+# The long span, the short one, and the share of a period's budget that the long one may spend.
+_BURNS: dict[Kind, tuple[tuple[int, int, float], ...]] = {
+    "fast_burn": ((HOUR_MS, 5 * MINUTE_MS, 0.02), (6 * HOUR_MS, 30 * MINUTE_MS, 0.05)),
+    "slow_burn": ((DAY_MS, 2 * HOUR_MS, 0.1), (LONGEST_BURN_MS, 6 * HOUR_MS, 0.1)),
+}
+BURN_KINDS = tuple(_BURNS)
 
 
 class Burn(NamedTuple):
-    long_ms: int
-    short_ms: int
-    factor: float
+    long: Counts
+    short: Counts
+    limit: float  # the burn rate that both must pass
 
 
-BURNS: dict[Kind, tuple[Burn, ...]] = {
-    "fast_burn": (Burn(HOUR, 5 * MINUTE, 14.4), Burn(6 * HOUR, 30 * MINUTE, 6)),
-    "slow_burn": (Burn(DAY, 2 * HOUR, 3), Burn(3 * DAY, 6 * HOUR, 1)),
-}
-# Each bucket length, and the spans that are summed from it. A span takes in the whole of its oldest bucket.
-_PERIOD_TIERS = {6 * HOUR: (PERIOD_MS,)}
-_BURN_TIERS = {
-    MINUTE: (5 * MINUTE, 30 * MINUTE, HOUR),
-    10 * MINUTE: (2 * HOUR, 6 * HOUR),
-    HOUR: (DAY, 3 * DAY),
-}
+class Remaining(NamedTuple):
+    """None where it is not known. The two differ only if some requests are doubtful."""
+
+    most: float | None = None
+    least: float | None = None
+
+
+def period_prefix(rule: Rule) -> str:
+    """What the names of the period's blobs start with. The first is also that of older state."""
+    return "budget.21600." if rule.period.days and rule.period.step_ms == 6 * HOUR_MS else "budget.period."
 
 
 class Budget:
     def __init__(
         self, rule: Rule, series_index: SeriesIndex, now_ms: int, blobs: Mapping[str, bytes]
     ) -> None:
-        tiers = _PERIOD_TIERS | (_BURN_TIERS if rule.burn_rates else {})
-        self._tiers = [_Tier(step_ms, spans, series_index, now_ms, blobs) for step_ms, spans in tiers.items()]
-        self.allowed_share = round(1 - rule.quantile, 15)
-
-    def add(self, end_ms: int, rows: Ints, counts: Ints) -> None:
-        for tier in self._tiers:
-            tier.add(end_ms, rows, counts)
-
-    def roll(self, now_ms: int) -> None:
-        for tier in self._tiers:
-            tier.roll(now_ms)
-
-    def keep(self, kept: Bools) -> None:
-        """Follow `SeriesIndex.keep`."""
-        for tier in self._tiers:
-            tier.keep(kept)
-
-    def counts(self, span_ms: int) -> Counts:
-        return next(tier.counts(span_ms) for tier in self._tiers if span_ms in tier.spans_ms)
-
-    def burn_rate(self, slow: Ints, total: Ints) -> Floats:
-        """1 spends exactly the budget. Rounded, so that a rate equal to a factor is not above it."""
-        rates: Floats = (slow / np.maximum(total, 1) / self.allowed_share).round(12)
-        return rates
-
-    def remaining(self) -> Floats:
-        period = self.counts(PERIOD_MS)
-        return (1 - self.burn_rate(period.slow, period.total)).round(12)
-
-    def snapshot(self) -> dict[str, bytes]:
-        return {name: blob for tier in self._tiers for name, blob in tier.snapshot().items()}
-
-
-class _Tier:
-    """Buckets of one length. A finished bucket is held only as its blob, until a span leaves it behind."""
-
-    def __init__(
-        self,
-        step_ms: int,
-        spans_ms: tuple[int, ...],
-        series_index: SeriesIndex,
-        now_ms: int,
-        blobs: Mapping[str, bytes],
-    ) -> None:
-        self.spans_ms, self._step_ms, self._series_index = spans_ms, step_ms, series_index
-        self._prefix = f"budget.{step_ms // 1000}."
-        self._sealed = {
-            int(name.removeprefix(self._prefix)): blob
-            for name, blob in blobs.items()
-            if name.startswith(self._prefix)
+        self._rule, self._series_index, self.now_ms = rule, series_index, now_ms
+        self._period = Buckets(period_prefix(rule), [rule.period], series_index, now_ms, blobs)
+        self._burns = {
+            step_ms: Buckets(
+                f"budget.{step_ms // 1000}.",
+                [Trailing(length_ms, step_ms) for length_ms in lengths_ms],
+                *(series_index, now_ms, blobs),
+            )
+            for step_ms, lengths_ms in _BURN_SPANS_MS.items()
+            if rule.burn_rates
         }
-        self._open: dict[int, Ints] = {}  # these override the sealed ones
-        self._first = {span: (now_ms - span) // step_ms for span in spans_ms}
-        self._sums = {span: np.zeros((3, len(series_index)), np.int64) for span in spans_ms}
-        for bucket in self._sealed:
-            counts = self._unseal(bucket)
-            for span in self._spans_over(bucket):
-                self._sums[span] += counts
+        self._all = [self._period, *self._burns.values()]
 
-    def add(self, end_ms: int, rows: Ints, counts: Ints) -> None:
-        if missing := len(self._series_index) - self._sums[self.spans_ms[0]].shape[1]:
-            for table in (self._sums, self._open):
-                table.update({key: np.pad(held, ((0, 0), (0, missing))) for key, held in table.items()})
-        bucket = (end_ms - 1) // self._step_ms
-        if spans := self._spans_over(bucket):
-            if bucket not in self._open:
-                self._seal()
-                self._open[bucket] = self._unseal(bucket)
-            added = np.zeros_like(self._open[bucket])
-            added[:, rows] = counts
-            for held in (self._open[bucket], *(self._sums[span] for span in spans)):
-                held += added
+    def add(self, end_ms: int, rows: Ints, table: Ints) -> None:
+        for buckets in self._all:
+            buckets.add(end_ms, rows, table)
 
-    def roll(self, now_ms: int) -> None:
-        first = {span: (now_ms - span) // self._step_ms for span in self.spans_ms}
-        if first == self._first:
-            return
-        self._seal()
-        for span, sums in self._sums.items():
-            for bucket in self._sealed:
-                if self._first[span] <= bucket < first[span]:
-                    sums -= self._unseal(bucket)
-        self._first, oldest = first, min(first.values())
-        self._sealed = {bucket: blob for bucket, blob in self._sealed.items() if bucket >= oldest}
+    def add_rollup(self, end_ms: int, rows: Ints, table: Ints) -> None:
+        for buckets in self._coarse():
+            buckets.add(end_ms, rows, table)
+
+    def adopt(self, history: "Budget", rows: Ints) -> None:
+        """Take the counts that roll-ups gave. `rows` has a row here for each of its own."""
+        self.roll(history.now_ms)
+        for own, other in zip(self._coarse(), history._coarse(), strict=True):
+            own.adopt(other, rows)
+
+    def roll(self, now_ms: int) -> bool:
+        """Returns whether any counts left the period."""
+        self.now_ms = max(now_ms, self.now_ms)
+        for buckets in self._burns.values():
+            buckets.roll(now_ms)
+        return self._period.roll(now_ms)
 
     def keep(self, kept: Bools) -> None:
-        for table in (self._sums, self._open):
-            table.update({key: held[:, kept] for key, held in table.items()})
+        """Follow `SeriesIndex.keep`. Call it first."""
+        for buckets in self._all:
+            buckets.keep(kept)
 
-    def counts(self, span_ms: int) -> Counts:
-        total, slow, doubtful = self._sums[span_ms]
-        return Counts(total, slow, doubtful, np.full(len(total), self._first[span_ms] * self._step_ms))
+    def remaining(self, rows: Ints, added: Ints | None = None) -> list[Remaining]:
+        """`added` holds further counts for these rows, from windows that are still open."""
+        counts = self._period.counts(self._rule.period, rows)
+        total, bad, doubtful, *_ = counts if added is None else counts.plus(added)
+        most, least = (budget_remaining(self._rule, own, total).tolist() for own in (bad, bad + doubtful))
+        bounds = zip(total.tolist(), map(Remaining, most, least), strict=True)
+        return [remaining if count else Remaining() for count, remaining in bounds]
+
+    def burns(
+        self,
+        kind: Kind,
+        rows: Ints | slice = _EVERY_ROW,
+        fine_since_ms: int = NEVER,
+        ahead_ms: int | None = None,
+    ) -> list[Burn]:
+        """Roll-ups fill only the hourly buckets, so a long span from before `fine_since_ms` uses those."""
+
+        def counts(length_ms: int, hourly: bool) -> Counts:
+            steps_ms = (step_ms for step_ms, lengths_ms in _BURN_SPANS_MS.items() if length_ms in lengths_ms)
+            step_ms = HOUR_MS if hourly else next(steps_ms)
+            return self._burns[step_ms].counts(Trailing(length_ms, step_ms), rows, ahead_ms)
+
+        return [
+            Burn(
+                counts(long_ms, self.now_ms - long_ms < fine_since_ms),
+                counts(short_ms, False),
+                # Below 1, a short period would page for a service that meets its objective.
+                max(round(share * self._rule.period.length_ms / long_ms, 9), 1),
+            )
+            for long_ms, short_ms, share in _BURNS[kind]
+        ]
+
+    def narrowed(self, counts: Counts, rows: Ints) -> Counts:
+        """These rows' counts over a burn's span, with each start moved up to where its data begins."""
+        start_ms, sought = counts.start_ms.copy(), np.ones(len(rows), bool)
+        resumed = self._series_index.resumed[rows]
+        for hour, totals in self._burns[HOUR_MS].totals_from(int(start_ms.min()) // HOUR_MS, rows):
+            found = sought & (totals > 0) & (start_ms // HOUR_MS <= hour)
+            first_ms = np.where(resumed // HOUR_MS == hour, resumed, hour * HOUR_MS)
+            start_ms[found] = np.maximum(start_ms, first_ms)[found]
+            sought &= ~found
+            if not sought.any():
+                break
+        return counts._replace(start_ms=start_ms)
 
     def snapshot(self) -> dict[str, bytes]:
-        self._seal()
-        return {f"{self._prefix}{bucket}": blob for bucket, blob in self._sealed.items()}
+        return {name: blob for buckets in self._all for name, blob in buckets.snapshot().items()}
 
-    def _spans_over(self, bucket: int) -> list[int]:
-        return [span for span, first in self._first.items() if bucket >= first]
-
-    def _seal(self) -> None:
-        for bucket, counts in self._open.items():
-            rows = np.flatnonzero(counts[0])
-            self._sealed[bucket] = pack(None, self._series_index.id_steps(rows), *counts[:, rows])
-        self._open.clear()
-
-    def _unseal(self, bucket: int) -> Ints:
-        counts = np.zeros((3, len(self._series_index)), np.int64)
-        if blob := self._sealed.get(bucket):
-            id_steps, *columns = unpack(blob)[1]
-            rows, enrolled = self._series_index.stored_rows(id_steps)
-            counts[:, rows] = np.array(columns)[:, enrolled]
-        return counts
+    def _coarse(self) -> list[Buckets]:
+        """Those whose buckets are made of whole roll-ups."""
+        hourly = self._burns and not HOUR_MS % self._rule.period.rollup_ms
+        return [self._period, self._burns[HOUR_MS]] if hourly else [self._period]

@@ -40,6 +40,15 @@ def count_table(rule: Rule, digests: Digests, failed: Bools) -> Ints:
     return table
 
 
+def stored_columns(table: Ints) -> Ints:
+    """Without failures where there are none, as in state of format 2."""
+    return table if table[FAILED].any() else table[:FAILED]
+
+
+def stored_table(columns: list[Ints]) -> Ints:
+    return np.array([*columns, np.zeros_like(columns[TOTAL])][:COUNT_KINDS])
+
+
 def count_requests(
     rule: Rule,
     schedule: Schedule,

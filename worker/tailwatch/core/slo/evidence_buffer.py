@@ -9,7 +9,7 @@ import numpy as np
 
 from tailwatch.core.evidence.tallies import summarize
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.recent import Counts
+from tailwatch.core.slo.window_counts import Counts
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Floats, Ints, offsets_of, spans
 from tailwatch.model.alerts import Evidence
@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass
-class _BufferedWindow:
+class BufferedWindow:
     end_ms: int
     series: Sequence[Series]
     digests: Digests
@@ -46,16 +46,16 @@ class EvidenceBuffer:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._windows: deque[_BufferedWindow] = deque()
-        self._thinned: deque[_BufferedWindow] = deque()  # older still
+        self._windows: deque[BufferedWindow] = deque()
+        self._thinned: deque[BufferedWindow] = deque()  # older still
         self._nbytes = 0
 
     def add(self, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts) -> None:
         parts = {one: tuple(own) for one, own in evidence.items()}
-        self._windows.append(_BufferedWindow(end_ms, series, digests, parts))
+        self._windows.append(BufferedWindow(end_ms, series, digests, parts))
 
     def trim_latest(self, exceeded_ms: Floats) -> None:
-        """Each row's lowest threshold that a request exceeded, or infinity."""
+        """Keep the slow ends only. Each row comes with the lowest threshold that it exceeds, or infinity."""
         window = self._windows[-1]
         rows = np.flatnonzero(np.isfinite(exceeded_ms))
         if not len(rows) and not window.evidence:
@@ -69,7 +69,7 @@ class EvidenceBuffer:
             self._nbytes -= (self._thinned or self._windows).popleft().nbytes
 
     def thin(self, until_ms: int, busy: Container[Series]) -> None:
-        """Windows up to then are past every lookback, so only the span of a quiet series can reach them."""
+        """Drop busy series from the windows up to then. Only a quiet one's span passes the lookback."""
         while self._windows and self._windows[0].end_ms <= until_ms:
             window = self._windows.popleft()
             self._nbytes -= window.nbytes
@@ -80,12 +80,15 @@ class EvidenceBuffer:
                 self._thinned.append(window)
                 self._nbytes += window.nbytes
 
-    def estimates(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Estimate]:
-        """The quantile of each series over its span, which is either the latest window or in breach."""
+    def estimates(
+        self, rule: Rule, series: Sequence[Series], counts: Counts, open_windows: Sequence[BufferedWindow]
+    ) -> list[Estimate]:
+        """Each series' quantile over its span, of the requests that did not fail."""
         finder = _Finder(rule, series, counts.start_ms)
         parts, owners = [], []
-        for window in (*self._thinned, *self._windows):
-            if found := finder.find(window.end_ms, window.series):
+        for window in (*self._thinned, *self._windows, *open_windows):
+            found = finder.find(window.end_ms, window.series)
+            if found := [pair for pair in found if not window.series[pair[0]].failed]:
                 parts.append(window.digests.take([row for row, _ in found]))
                 owners += [owner for _, owner in found]
         estimates = [Estimate()] * len(series)
@@ -94,11 +97,11 @@ class EvidenceBuffer:
         known = Digests.concatenate(parts)
         covered, targets = np.unique(owners, return_inverse=True)
         known_slow = np.bincount(targets, known.count_above(rule.threshold_ms)[0])
-        slow = counts.slow[covered]
+        slow, answered = (counts.bad - counts.failed)[covered], (counts.total - counts.failed)[covered]
         whole = known_slow >= slow
         # Above the threshold a quantile depends on the fast requests' number alone, so zeros stand in for
         # those that were not kept. If slow ones are missing too, the known ones are taken as typical.
-        total = counts.total[covered] * np.where(whole, 1, known_slow / np.maximum(slow, 1))
+        total = answered * np.where(whole, 1, known_slow / np.maximum(slow, 1))
         missing = (total - np.bincount(targets, known.count)).round().astype(np.int64)
         padded = np.flatnonzero(missing > 0)
         zeros = self._zeros(missing[padded], rule.threshold_ms)
@@ -113,10 +116,12 @@ class EvidenceBuffer:
                 estimates[owner] = Estimate(value, rule.threshold_ms, None)
         return estimates
 
-    def evidence(self, rule: Rule, series: Sequence[Series], counts: Counts) -> list[Evidence | None]:
+    def evidence(
+        self, rule: Rule, series: Sequence[Series], counts: Counts, open_windows: Sequence[BufferedWindow]
+    ) -> list[Evidence | None]:
         finder = _Finder(rule, series, counts.start_ms)
         parts: list[list[bytes]] = [[] for _ in series]
-        for window in reversed((*self._thinned, *self._windows)):
+        for window in reversed((*self._thinned, *self._windows, *open_windows)):
             sampled = list(window.evidence)
             # Whole windows only: a part of one could leave out just the healthy hosts.
             wanted = [
@@ -124,9 +129,9 @@ class EvidenceBuffer:
             ]
             for row, owner in wanted:
                 parts[owner] += window.evidence[sampled[row]]
-        slow_shares = (counts.slow / np.maximum(counts.total, 1)).tolist()
+        bad_shares = (counts.bad / np.maximum(counts.total, 1)).tolist()
         return [
-            summarize(own, rule.threshold_ms, share) for own, share in zip(parts, slow_shares, strict=True)
+            summarize(own, rule.threshold_ms, share) for own, share in zip(parts, bad_shares, strict=True)
         ]
 
     def _zeros(self, counts: Ints, threshold_ms: float) -> Digests:

@@ -1,40 +1,63 @@
-"""Closed windows in, alerts out, for the services of one partition."""
+"""Windows in, alerts out, for the services of one partition."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import blake2b
-from heapq import nsmallest
 from itertools import compress
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import orjson
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.slo.evidence_buffer import Estimate, EvidenceBuffer, EvidenceParts
-from tailwatch.core.slo.objectives import Objectives, Rule
+from tailwatch.core.catalog import Catalog, numbered
+from tailwatch.core.slo import silence
+from tailwatch.core.slo.alarms import Outcome
+from tailwatch.core.slo.alert_writer import AlertWriter
+from tailwatch.core.slo.basis import Setting, naming_of, stored_rule
+from tailwatch.core.slo.counting import BAD, FAILED, RequestCounts, count_table
+from tailwatch.core.slo.early import OpenWindows
+from tailwatch.core.slo.evidence_buffer import BufferedWindow, EvidenceBuffer, EvidenceParts
+from tailwatch.core.slo.history import History
+from tailwatch.core.slo.objectives import Objectives
+from tailwatch.core.slo.selection import failures_among, sum_by_row
 from tailwatch.core.slo.series_index import NEVER
-from tailwatch.core.slo.tracker import Outcome, Tracker, stored_rule
+from tailwatch.core.slo.statuses import StatusWriter, worst_verdicts
+from tailwatch.core.slo.statuses import Verdict as Verdict
+from tailwatch.core.slo.tracker import Tracker
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats
-from tailwatch.model.alerts import STATES, AlertRecord, Evidence, State, StatusRecord, VerdictRecord
+from tailwatch.model.alerts import AlertRecord, StatusRecord
 from tailwatch.model.blobs import check_version, pack, unpack
-from tailwatch.model.series import CACHED_SERIES, Series
+from tailwatch.model.series import Series
 
 HANDOVER_MS = 180_000
-MAX_VERDICTS = 200
 _BACKLOG_MS = 3_600_000
 
 
-class Verdict(NamedTuple):
+class WindowContent(Protocol):
+    @property
+    def series(self) -> Sequence[Series]: ...
+    @property
+    def digests(self) -> Digests: ...
+    @property
+    def evidence(self) -> EvidenceParts: ...
+
+
+class HeldWindows(Protocol):
+    """The engine's windows, by their starts."""
+
+    def open_blocks(self) -> Iterable[tuple[int, WindowContent]]: ...
+
+    def peek(self, start_ms: int, series: Collection[Series]) -> WindowContent | None: ...
+
+
+class Counted(NamedTuple):
+    """What one window added to one objective's series."""
+
     objective: str
-    series: Series
-    state: State
-    budget_remaining: float | None
-    firing: bool  # also while its state is no_data
+    series: list[Series]
+    counts: RequestCounts
 
 
 @dataclass
@@ -46,31 +69,48 @@ class _Handover:
 
 
 class Judge:
-    """Not thread-safe. Raises TailwatchError on contradictory objectives, or blobs of an unknown version."""
+    """Not thread-safe. Raises TailwatchError on contradictory objectives, or blobs of an unknown version.
+
+    `past_until_ms` says how far the job's roll-ups reach, if it has any. `earlier` is the Judge that these
+    settings replace in a running process.
+    """
 
     def __init__(
-        self, settings: Settings, origin: str, blobs: Mapping[str, bytes] = MappingProxyType({})
+        self,
+        settings: Settings,
+        origin: str,
+        blobs: Mapping[str, bytes] = MappingProxyType({}),
+        past_until_ms: int | None = None,
+        owns: Callable[[str], bool] = lambda _: True,
+        earlier: "Judge | None" = None,
     ) -> None:
-        self._origin, self._window_ms, self._max_series = origin, settings.window.ms, settings.max_series
-        self._evidence = EvidenceBuffer(settings.shape)
-        self._rules = {rule.name: rule for rule in Objectives(settings).rules}
-        self._routes = lru_cache(maxsize=CACHED_SERIES)(self._route)
+        objectives = Objectives(settings)
+        self._window_ms, self._max_series = settings.window.ms, settings.max_series
+        self._evidence: EvidenceBuffer = earlier._evidence if earlier else EvidenceBuffer(settings.shape)
+        self._statuses: StatusWriter = earlier._statuses if earlier else StatusWriter()
+        self._setting = Setting(
+            *(self._window_ms, objectives.schedule, naming_of(settings)),
+            *(past_until_ms, owns, self._statuses.changed_services),
+        )
+        self._open: OpenWindows | None = None
         self._trackers: dict[str, Tracker] = {}
         self._handovers: dict[str, _Handover] = {}
-        self._changed_services: set[str] = set()
-        self._sequence = 0
         self._blobs = dict(blobs)
-        self._restore(blobs)
+        self._writer = AlertWriter(origin, self._evidence, self._restore(objectives, blobs))
         self._closed_ms = self.latest_verdict_ms
-        self._event_ms = self._clock_ms = self._expired_ms = self._closed_ms
+        self._event_ms = self._expired_ms = self._closed_ms
+        self._clock_ms = (past_until_ms or NEVER) if self._closed_ms == NEVER else self._closed_ms
         self._wall_ms: int | None = None
+        self.counted: list[Counted] | None = None  # set it to a list to be told
 
     def close_window(
         self, start_ms: int, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts
     ) -> list[AlertRecord]:
         """Windows come in time order, and their series are distinct."""
-        if not self._rules:
+        if not self._trackers:
             return []
+        if self._open:
+            self._open.close(end_ms)
         self._clock_ms = start_ms
         alerts = self._pass_time(start_ms)
         self._closed_ms = self._clock_ms = end_ms
@@ -78,8 +118,8 @@ class Judge:
         exceeded_ms = self._count(end_ms, series, digests, now_ms=end_ms)
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
         self._evidence.trim_latest(exceeded_ms)
-        rules = self._rules.values()
-        if rules and not any(rule.burn_rates for rule in rules):  # those reach back for days
+        rules = [tracker.rule for tracker in self._trackers.values()]
+        if not any(rule.burn_rates for rule in rules):  # those reach back for days
             busy = compress(series, (digests.count >= max(rule.min_samples for rule in rules)).tolist())
             self._evidence.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
         return alerts
@@ -88,10 +128,42 @@ class Judge:
         self, start_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts
     ) -> None:
         """Data for a closed window counts in budgets, and in the next verdict if that reaches back to it."""
-        if self._rules:
+        if self._trackers:
             end_ms = start_ms + self._window_ms
             self._evidence.add(end_ms, series, digests, evidence)
             self._evidence.trim_latest(self._count(end_ms, series, digests, max(self._clock_ms, end_ms)))
+
+    def add_open(self, start_ms: int, series: Sequence[Series], digests: Digests) -> None:
+        """Data for an open window. It is counted only while `fire_early` is being called."""
+        if self._open:
+            self._open.add(start_ms + self._window_ms, series, digests, self._trackers.values())
+
+    def fire_early(
+        self, windows: HeldWindows, catalog: Catalog, live_ms: range, wall_ms: int
+    ) -> list[AlertRecord]:
+        """Fire on the open windows that start in the range. After a pause, it counts them all again."""
+        if not self._trackers:
+            return []
+        if self._open is None or self._open.catalog is not catalog:
+            self._open = OpenWindows(catalog)
+            for start_ms, layer in windows.open_blocks():
+                self.add_open(start_ms, layer.series, layer.digests)
+        alerts: list[AlertRecord] = []
+        ends_ms = self._open.ends_ms()
+        for end_ms in (end_ms for end_ms in ends_ms if end_ms - self._window_ms in live_ms):
+            for tracker in self._trackers.values():
+                for outcome in self._open.fire(tracker, end_ms, wall_ms):
+                    inputs = self._open.inputs_of(tracker, tracker.rows_of(outcome.changes))
+                    held = [
+                        BufferedWindow(own_ms, block.series, block.digests, block.evidence)
+                        for own_ms in ends_ms
+                        if own_ms <= end_ms and (block := windows.peek(own_ms - self._window_ms, inputs))
+                    ]
+                    alerts += self._writer.write(tracker, outcome, held)
+        return alerts
+
+    def pause_early_firing(self) -> None:
+        self._open = None
 
     def advance(self, event_time_ms: int, wall_ms: int) -> list[AlertRecord]:
         """Let time pass. No more data is expected before `event_time_ms`, and its windows are closed."""
@@ -101,7 +173,7 @@ class Judge:
         in_backlog = wall_ms - event_time_ms > _BACKLOG_MS or self._clock_ms == NEVER
         reached_ms = event_time_ms if in_backlog else min(event_time_ms, self._clock_ms + waited_ms)
         self._wall_ms = wall_ms
-        if self._trackers:
+        if any(len(tracker.series_index) for tracker in self._trackers.values()):
             self._clock_ms = max(self._clock_ms, reached_ms)
 
         event_ms = event_time_ms - event_time_ms % self._window_ms
@@ -116,32 +188,30 @@ class Judge:
         """How far the data that has been judged reaches, in event time."""
         return max((tracker.now_ms for tracker in self._trackers.values()), default=NEVER)
 
-    def verdicts(self) -> Iterator[Verdict]:
-        for name, tracker in self._trackers.items():
-            for series, verdict in tracker.verdicts():
-                yield Verdict(
-                    name, series, verdict["state"], verdict["budget_remaining"], bool(verdict["firing"])
-                )
+    def wanted_history(self) -> History | None:
+        """An empty History to fill and give to `adopt`, if some budget needs its roll-ups."""
+        rules = [one.rule for one in self._trackers.values() if one.basis.wants_history and not one.removed]
+        until_ms = self._setting.past_until_ms
+        return History(rules, self._setting.schedule, until_ms) if rules and until_ms else None
 
-    def status_records(self) -> list[StatusRecord]:
-        """One for each service whose status changed since the last call."""
-        changed, self._changed_services = self._changed_services, set()
-        for tracker in self._trackers.values():
-            changed |= tracker.changed_services
-            tracker.changed_services.clear()
-        verdicts: dict[str, list[VerdictRecord]] = {service: [] for service in sorted(changed)}
-        for tracker in self._trackers.values() if changed else ():
-            for series, verdict in tracker.verdicts(changed):
-                verdicts[series.service].append(verdict)
-        return [
-            StatusRecord(
-                service=service,
-                at=max(self._event_ms, self._closed_ms),
-                verdicts=nsmallest(MAX_VERDICTS, own, _worst_first),
-                omitted=max(0, len(own) - MAX_VERDICTS),
-            )
-            for service, own in verdicts.items()
-        ]
+    def adopt(self, history: History, until_ms: int) -> None:
+        """It must hold just the requests that this Judge has been given, ever."""
+        for recount in history.finish():
+            self._trackers[recount.rule.name].adopt(recount.series_index, recount.budget, until_ms)
+
+    def verdicts(self, most: int | None = None) -> list[Verdict]:
+        """Worst first: those that are firing, and then by state."""
+        return worst_verdicts(self._trackers.values(), most)
+
+    def series_counts(self) -> dict[str, int]:
+        """How many series each objective in the settings judges here."""
+        own = self._trackers.items()
+        return {name: int(tracker.series_index.shown.sum()) for name, tracker in own if not tracker.removed}
+
+    def status_records(self, routine: bool = True) -> list[StatusRecord]:
+        """For the services that are firing or changed state, and if `routine` some whose counts moved."""
+        at_ms = max(self._event_ms, self._closed_ms, self._setting.past_until_ms or 0, 0)
+        return self._statuses.records(self._trackers.values(), self._setting, self._writer, at_ms, routine)
 
     def snapshot(self) -> dict[str, bytes]:
         """All state, by name. A blob that has not changed is the same object as last time."""
@@ -151,77 +221,66 @@ class Judge:
             for part, blob in tracker.snapshot().items()
         }
         if blobs:
-            blobs["judge"] = pack({"sequence": self._sequence, "handovers": self._handovers})
+            blobs["judge"] = pack({"sequence": self._writer.sequence, "handovers": self._handovers})
         earlier = self._blobs
         self._blobs = {
             name: earlier[name] if earlier.get(name) == blob else blob for name, blob in blobs.items()
         }
         return dict(self._blobs)
 
-    def _restore(self, blobs: Mapping[str, bytes]) -> None:
-        by_objective: dict[str, dict[str, bytes]] = defaultdict(dict)
+    def _restore(self, objectives: Objectives, blobs: Mapping[str, bytes]) -> int:
+        """Returns the sequence number of the last alert."""
+        rules = {rule.name: rule for rule in objectives.rules}
+        by_objective: dict[str, dict[str, bytes]] = defaultdict(dict, {name: {} for name in rules})
         for path, blob in blobs.items():
             check_version(blob)
             name, _, part = path.rpartition("/")
             by_objective[name][part] = blob
-        if not by_objective:
-            return
-        head = unpack(by_objective.pop("")["judge"])[0]
-        self._sequence = head["sequence"]
+        head: dict[str, Any] = {"sequence": 0, "handovers": {}}
+        if blobs:
+            head = unpack(by_objective.pop("")["judge"])[0]
         for name, own in by_objective.items():
-            removed = name not in self._rules
-            if removed:
-                self._rules[name] = stored_rule(own)
-            self._trackers[name] = tracker = Tracker(self._rules[name], self._window_ms, own)
+            removed = name not in rules
+            tracker = self._trackers[name] = Tracker(
+                rules.get(name) or stored_rule(own), self._setting, own, removed
+            )
             begun = head["handovers"].get(name)
             if begun and begun["removed"] == removed and not tracker.redefined:
                 self._handovers[name] = _Handover(**begun)
             elif begun or removed or tracker.redefined:
                 self._handovers[name] = _Handover(removed)
-
-    def _route(self, series: Series) -> tuple[tuple[str, Series], ...]:
-        return tuple(
-            (name, judged) for name, rule in self._rules.items() if (judged := rule.judged_as(series))
-        )
+        return int(head["sequence"])
 
     def _count(self, end_ms: int, series: Sequence[Series], digests: Digests, now_ms: int) -> Floats:
         """Hand each objective its counts. Returns the lowest threshold that each row exceeds, or infinity."""
-        rows: dict[str, list[int]] = defaultdict(list)
-        judged: dict[str, list[Series]] = defaultdict(list)
-        for row, routes in enumerate(map(self._routes, series)):
-            for name, judged_as in routes:
-                rows[name].append(row)
-                judged[name].append(judged_as)
-        exceeded_ms = np.full(len(series), np.inf)
-        for name, own_rows in rows.items():
-            rule, own = self._rules[name], np.array(own_rows)
-            counts = np.zeros((3, len(own)), np.int64)
-            counts[0] = digests.count[own]
-            if (reaching := digests.max[own] > rule.threshold_ms).any():
-                at_least, at_most = digests.take(own[reaching]).count_above(rule.threshold_ms)
-                counts[1:, reaching] = at_least, at_most - at_least
-                np.minimum.at(exceeded_ms, own[reaching], rule.threshold_ms)
-            if name not in self._trackers:
-                self._trackers[name] = Tracker(rule, self._window_ms, {})
-            self._trackers[name].add(end_ms, judged[name], counts, now_ms)
+        series = numbered(series)
+        failed, exceeded_ms = failures_among(series), np.full(len(series), np.inf)
+        for tracker in self._trackers.values():
+            rule, rows = tracker.rule, tracker.finder.rows(series, enrol=True)
+            if not (covered := rows >= 0).any():
+                continue
+            table = count_table(rule, digests, failed)
+            slow = covered & (table[BAD:FAILED].any(axis=0)) & ~failed
+            exceeded_ms[slow] = np.minimum(exceeded_ms[slow], rule.threshold_ms)
+            rows, table = sum_by_row(rows, table)
+            counted = tracker.add(end_ms, rows, table, now_ms)
+            if self.counted is not None:
+                judged = [tracker.series_index.series[row] for row in rows[counted].tolist()]
+                self.counted.append(Counted(rule.name, judged, RequestCounts(*table[:, counted])))
         return exceeded_ms
 
     def _judge(self, now_ms: int) -> list[AlertRecord]:
-        return [
-            alert
-            for tracker in self._trackers.values()
-            for alert in self._alerts(tracker.rule, tracker.judge(now_ms))
-        ]
+        return [alert for own in self._trackers.values() for alert in self._alerts(own, own.judge(now_ms))]
 
     def _pass_time(self, event_ms: int) -> list[AlertRecord]:
         self._event_ms, self._expired_ms = event_ms, self._clock_ms
         alerts: list[AlertRecord] = []
-        for name, tracker in list(self._trackers.items()):
+        for name, tracker in self._trackers.items():
             # During a handover a series may be silent only because it is now grouped another way.
-            outcomes = tracker.notice_silence(event_ms, may_alert=name not in self._handovers)
-            alerts += self._alerts(tracker.rule, outcomes + tracker.expire(self._clock_ms, self._max_series))
-            if not tracker.series_index:
-                self._discard(name)
+            outcomes = silence.notice_silence(tracker, event_ms, may_alert=name not in self._handovers)
+            if len(tracker.series_index):
+                outcomes += silence.expire(tracker, self._clock_ms, self._max_series)
+            alerts += self._alerts(tracker, outcomes)
         return alerts
 
     def _end_handovers(self, event_ms: int, wall_ms: int) -> list[AlertRecord]:
@@ -230,66 +289,10 @@ class Judge:
             if handover.until_wall_ms is None:
                 handover.until_wall_ms = wall_ms + HANDOVER_MS
             if wall_ms >= handover.until_wall_ms:
-                tracker = self._trackers[name]
-                alerts += self._alerts(
-                    tracker.rule, (tracker.remove if handover.removed else tracker.settle)(event_ms)
-                )
-                if tracker.series_index:
-                    del self._handovers[name]
-                else:
-                    self._discard(name)
+                tracker = self._trackers.pop(name) if handover.removed else self._trackers[name]
+                alerts += self._alerts(tracker, silence.settle(tracker, event_ms))
+                del self._handovers[name]
         return alerts
 
-    def _discard(self, name: str) -> None:
-        self._changed_services |= self._trackers.pop(name).changed_services
-        if (handover := self._handovers.pop(name, None)) and handover.removed:
-            del self._rules[name]
-            self._routes.cache_clear()
-
-    def _alerts(self, rule: Rule, outcomes: list[Outcome]) -> Iterator[AlertRecord]:
-        for changes, times, counts, budgets in outcomes:
-            series = [change.series for change in changes]
-            estimates = [Estimate()] * len(series)
-            evidence: Sequence[Evidence | None] = [None] * len(series)
-            if counts.total.any():
-                estimates = self._evidence.estimates(rule, series, counts)
-                if changes[0].reason is None:
-                    evidence = self._evidence.evidence(rule, series, counts)
-            for row, (kind, one, alarm, reason) in enumerate(changes):
-                total, slow, doubtful, start_ms = (int(column[row]) for column in counts)
-                self._sequence += 1
-                unique = orjson.dumps(
-                    [self._origin, rule.name, kind, one.service, one.labels, times[row], self._sequence]
-                )
-                yield AlertRecord(
-                    id=blake2b(unique, digest_size=16).hexdigest(),
-                    origin=self._origin,
-                    state="resolved" if reason else "firing",
-                    objective=rule.name,
-                    kind=kind,
-                    service=one.service,
-                    labels=dict(one.labels),
-                    severity=alarm.severity,
-                    extra_labels=dict(alarm.labels),
-                    runbook=rule.runbook,
-                    at=times[row],
-                    since=alarm.since_ms,
-                    reason=reason,
-                    quantile=rule.quantile,
-                    threshold_ms=rule.threshold_ms,
-                    value_ms=estimates[row].value_ms,
-                    value_low_ms=estimates[row].low_ms,
-                    value_high_ms=estimates[row].high_ms,
-                    span_start=start_ms,
-                    count=total,
-                    slow_count=slow,
-                    slow_count_max=slow + doubtful,
-                    burn_rate=round(slow / total / (1 - rule.quantile), 6) if total else None,
-                    budget_remaining=budgets[row],
-                    evidence=evidence[row],
-                )
-
-
-def _worst_first(verdict: VerdictRecord) -> tuple[bool, int, float]:
-    burn_rate = verdict["slow_count"] / max(verdict["count"], 1) / (1 - verdict["quantile"])
-    return not verdict["firing"], STATES.index(verdict["state"]), -burn_rate
+    def _alerts(self, tracker: Tracker, outcomes: list[Outcome]) -> list[AlertRecord]:
+        return [alert for outcome in outcomes for alert in self._writer.write(tracker, outcome)]

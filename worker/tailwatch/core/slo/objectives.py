@@ -8,13 +8,14 @@ from functools import lru_cache
 from tailwatch.config.objectives import Objective, percentile_name
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import Span
+from tailwatch.core.evidence.tallies import BASELINE_CUT, FAILED_CUT
 from tailwatch.core.slo.patterns import is_plain, matches
 from tailwatch.core.slo.periods import DAY_MS as DAY_MS
 from tailwatch.core.slo.periods import Period
 from tailwatch.core.slo.schedule import Schedule
 from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
-from tailwatch.model.alerts import NO_THRESHOLD
+from tailwatch.model.alerts import NO_THRESHOLD, Kind
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import CACHED_SERIES, ERROR, OVERFLOW, Series
 
@@ -54,6 +55,12 @@ class Rule:
     def allowed_share(self) -> float:
         """Of bad requests."""
         return round(1 - self.quantile, 15)
+
+    @property
+    def breach_kinds(self) -> tuple[Kind, ...]:
+        """The alerts that it raises from counts."""
+        burns: tuple[Kind, ...] = ("fast_burn", "slow_burn") if self.burn_rates else ()
+        return burns if self.burn_rates_only else ("quantile", *burns)
 
     @property
     def named_services(self) -> list[str]:
@@ -102,14 +109,14 @@ class Rule:
         possible = (*self.by, OVERFLOW) if self.by else ()
         return all(name in possible for name, _ in series.labels) and self.could_cover(series, self.by)
 
-    def selects_like(self, other: "Rule") -> bool:
-        """Whether both make the same series out of a service's requests."""
-        return (self.match, self.exceptions, self.by) == (other.match, other.exceptions, other.by)
-
     def counts_like(self, other: "Rule") -> bool:
         """Whether counts taken under one rule mean the same under the other."""
         same_bad = (self.threshold_ms, self.ignores_errors) == (other.threshold_ms, other.ignores_errors)
-        return same_bad and self.selects_like(other)
+        return same_bad and (self.match, self.exceptions, self.by) == (
+            other.match,
+            other.exceptions,
+            other.by,
+        )
 
     def judges_like(self, other: "Rule") -> bool:
         period = replace(other.period, rollup_ms=self.period.rollup_ms)  # which older state does not hold
@@ -134,12 +141,19 @@ class Objectives:
                 )
         if len({rule.threshold_ms for rule in self.rules}) > MAX_CUTS:
             raise TailwatchError(f"bad setting: objectives: use at most {MAX_CUTS} different thresholds")
-        self.schedule = Schedule(getattr(settings, "maintenance", ()), settings.window.ms)
+        self.schedule = Schedule(settings.maintenance, settings.window.ms)
         self.cuts = lru_cache(maxsize=CACHED_SERIES)(self._cuts)
 
     def _cuts(self, series: Series) -> Cuts:
         covering = (rule for rule in self.rules if not rule.is_availability and rule.covers(series))
         return _shared_cuts(tuple(rule.threshold_ms for rule in covering))
+
+    def sampled_above(self, series: Series) -> Cuts:
+        """The latencies above which its requests are bad to some objective, and so worth sampling."""
+        if series.failed:
+            return (FAILED_CUT,) if any(rule.judged_as(series) for rule in self.rules) else ()
+        watched = any(rule.is_availability and rule.covers(series) for rule in self.rules)
+        return self.cuts(series) or ((BASELINE_CUT,) if watched else ())
 
 
 # Series with equal cuts get one tuple, which makes comparing them quick.

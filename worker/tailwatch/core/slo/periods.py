@@ -28,6 +28,10 @@ class Period:
         """The length of a bucket, in a period of days."""
         return self._round_up(6 * HOUR_MS if self.length_ms >= 14 * DAY_MS else HOUR_MS)
 
+    def has_buckets_of(self, other: "Period") -> bool:
+        """Whether counts that were kept for the other period are right for this one."""
+        return (self.days, self.step_ms) == (other.days, other.step_ms) if self.days else self == other
+
     def start_ms(self, end_ms: int) -> int:
         """Where the period that ends then begins. It takes in the whole of its oldest bucket."""
         bucket = self.first_bucket(end_ms)

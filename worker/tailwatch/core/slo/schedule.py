@@ -10,25 +10,27 @@ from tailwatch.core.slo.patterns import matches
 
 _WEEK = timedelta(days=7)
 
+PlannedSpan = tuple[int, int, tuple[str, ...]]  # its start, its end, and the patterns of its services
+
 
 class Schedule:
     """Spans are widened to whole windows, as a window's requests cannot be told apart. False if empty."""
 
     def __init__(self, entries: Sequence[Maintenance], window_ms: int) -> None:
         self._entries, self._window_ms = entries, window_ms
-        self._within = lru_cache(maxsize=4096)(self._find)
+        self.within = lru_cache(maxsize=4096)(self._find)
 
     def __bool__(self) -> bool:
         return bool(self._entries)
 
     def touches(self, start_ms: int, end_ms: int) -> bool:
         """Whether any service has maintenance in the range."""
-        return bool(self._entries and self._within(start_ms, end_ms))
+        return bool(self._entries and self.within(start_ms, end_ms))
 
     def spans(self, service: str, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
         """The service's maintenance, cut to the range: in order, and joined where spans meet."""
         joined: list[tuple[int, int]] = []
-        for start, end, services in self._within(start_ms, end_ms):
+        for start, end, services in self.within(start_ms, end_ms):
             if not matches(service, services):
                 continue
             if joined and start <= joined[-1][1]:
@@ -45,7 +47,16 @@ class Schedule:
         """Whether only a part of the range is, so that a roll-up over it must give way to its windows."""
         return self.spans(service, start_ms, end_ms) not in ([], [(start_ms, end_ms)])
 
-    def _find(self, start_ms: int, end_ms: int) -> list[tuple[int, int, tuple[str, ...]]]:
+    def deadline_ms(self, service: str, since_ms: int, length_ms: int, now_ms: int) -> int:
+        """When so much time outside maintenance has passed. Only roughly right if that is after now."""
+        deadline_ms = since_ms + length_ms
+        for start, end in self.spans(service, since_ms, now_ms + 1) if self._entries else ():
+            if start <= deadline_ms:
+                deadline_ms += end - start
+        return deadline_ms
+
+    def _find(self, start_ms: int, end_ms: int) -> list[PlannedSpan]:
+        """Every entry's spans, cut to the range."""
         found = []
         for entry in self._entries:
             for start, end in [entry.once_ms] if entry.once_ms else _weekly(entry, start_ms, end_ms):

@@ -1,250 +1,234 @@
 """One objective's state in one partition: its series, their counts and their alerts."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, get_args
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from tailwatch.core.slo.alarms import Alarms, Change
-from tailwatch.core.slo.budget import BURNS, PERIOD_MS, Budget
-from tailwatch.core.slo.conditions import above_threshold, burn_condition, quantile_condition
+from tailwatch.core.slo.alarms import KINDS, Alarms, Change, Outcome, Turn
+from tailwatch.core.slo.awaited import AwaitedServices
+from tailwatch.core.slo.basis import Setting, reopen, stored_basis
+from tailwatch.core.slo.budget import BURN_KINDS, Budget, Burn, Remaining
+from tailwatch.core.slo.conditions import Condition, burn_condition, misses, quantile_condition
 from tailwatch.core.slo.objectives import DAY_MS, Rule
-from tailwatch.core.slo.recent import Counts, Recent, Spans
-from tailwatch.core.slo.series_index import NEVER, SeriesIndex
+from tailwatch.core.slo.recent import Recent
+from tailwatch.core.slo.selection import RowFinder
+from tailwatch.core.slo.series_index import GONE, HEARD, NEVER, RECALLED, SeriesIndex
+from tailwatch.core.slo.window_counts import Counts, Spans
 from tailwatch.digest.arrays import Bools, Ints
-from tailwatch.model.alerts import STATES, Kind, Reason, VerdictRecord
+from tailwatch.model.alerts import Kind, Reason
 from tailwatch.model.blobs import pack, unpack
-from tailwatch.model.series import Series
 
-_RULE = TypeAdapter(Rule)
-
-
-class Outcome(NamedTuple):
-    """Alerts that fired, or resolved, and what stood behind that: one entry each in every column."""
-
-    changes: list[Change]
-    at_ms: list[int]
-    counts: Counts
-    budget_remaining: list[float]
-
-
-def stored_rule(blobs: Mapping[str, bytes]) -> Rule:
-    return _RULE.validate_python(unpack(blobs["rule"])[0])
+# A burn rate over a few seconds would pass for that of an hour, so new counts wait this long for history.
+_HISTORY_PATIENCE_MS = 180_000
 
 
 class Tracker:
-    def __init__(self, rule: Rule, window_ms: int, blobs: Mapping[str, bytes]) -> None:
-        self.rule, self._window_ms = rule, window_ms
-        self.changed_services: set[str] = set()
-        earlier = stored_rule(blobs) if blobs else rule
-        self.redefined = not rule.judges_like(earlier)
+    def __init__(
+        self, rule: Rule, setting: Setting, blobs: Mapping[str, bytes], removed: bool = False
+    ) -> None:
+        self.rule, self.setting = rule, setting
+        self.removed = removed  # from the settings, so it only sees its alerts out
+        self.series_index = series_index = SeriesIndex(blobs)
+        self.basis, count_blobs, recounted, self.redefined = reopen(
+            rule, setting, blobs, series_index.latest_ms
+        )
         # Event times: of the latest verdict, the first counts, and the last verdict under another rule.
         times: list[int] = unpack(blobs["times"])[0] if blobs else [NEVER] * 3
-        self.now_ms, self._began_ms, self._redefined_ms = times
-        self.series_index = SeriesIndex(blobs)
-        self._alarms = Alarms(rule, blobs.get("alarms"))
+        self.now_ms, self._began_ms, self.redefined_ms = times
+        self.alarms, self.awaited = Alarms(rule, blobs), AwaitedServices(rule, setting, blobs)
         if self.redefined:
-            self._alarms.hold(True)
-            self._redefined_ms = self.now_ms
-        if not rule.counts_like(earlier):
-            blobs, self._began_ms = {}, NEVER
-        self._recent = Recent(rule, window_ms, self.series_index, blobs)
-        self._budget = Budget(rule, self.series_index, self.now_ms, blobs)
+            self.alarms.hold(True)
+            self.redefined_ms = self.now_ms
+        if recounted:
+            self._began_ms = NEVER
+        self.finder = RowFinder(rule, series_index)
+        self.recent = Recent(rule, setting.window_ms, series_index, count_blobs)
+        self.budget = Budget(rule, series_index, max(self.now_ms, self.basis.rolled_ms), count_blobs)
+        self.noticed_ms = self.now_ms  # the latest event time at which silence was looked for
         self._spans: Spans | None = None
-        self._silent = self._silence_ms <= self.now_ms - self.series_index.last_seen
         self._blobs: dict[str, bytes] | None = None
-        self._note_change(~self.series_index.gone)
+        self.note_change(series_index.shown)
 
     @property
-    def _silence_ms(self) -> int:
-        return self.rule.no_data_after_ms or max(self.rule.lookback_ms, self._window_ms)
+    def silence_ms(self) -> int:
+        return self.rule.no_data_after_ms or max(self.rule.lookback_ms, self.setting.window_ms)
 
-    def add(self, end_ms: int, series: Sequence[Series], counts: Ints, now_ms: int) -> None:
-        """Count a window's total, slow and doubtful requests. A series may be listed several times."""
-        series_index = self.series_index
-        listed = series_index.enrol(series)
-        order = listed.argsort()
-        firsts = np.flatnonzero(np.diff(listed[order], prepend=-1))
-        rows, counts = listed[order[firsts]], np.add.reduceat(counts[:, order], firsts, axis=1)
-        self._budget.add(end_ms, rows, counts)
-        if end_ms > now_ms - DAY_MS:
-            self._recent.add(end_ms, rows, counts)
+    @property
+    def silent(self) -> Bools:
+        return self.noticed_ms - self.series_index.last_seen >= self.silence_ms
+
+    @property
+    def spans(self) -> Spans:
+        """Every series' counts, as of the latest verdict."""
+        self._spans = self._spans or self.recent.review(self.now_ms if self.now_ms != NEVER else 0)
+        return self._spans
+
+    def may_fire(self, kind: Kind) -> bool:
+        if kind in BURN_KINDS and self.basis.wants_history:
+            return not self.removed and self.now_ms - self.basis.fine_since_ms >= _HISTORY_PATIENCE_MS
+        return not self.removed
+
+    def burns(self, kind: Kind, rows: Ints | slice, ahead_ms: int | None = None) -> list[Burn]:
+        return self.budget.burns(kind, rows, self.basis.fine_since_ms, ahead_ms)
+
+    def budgets(self, rows: Ints, added: Ints | None = None) -> list[Remaining]:
+        return self.budget.remaining(rows, added) if self.basis.budget_is_whole else [Remaining()] * len(rows)
+
+    def paused(self, end_ms: int) -> Bools:
+        """The series whose service is in maintenance during this window."""
+        schedule, start_ms = self.setting.schedule, end_ms - self.setting.window_ms
+        if not schedule.touches(start_ms, end_ms):
+            return np.zeros(len(self.series_index), bool)
+        return self.series_index.where_service(lambda service: schedule.covers(service, start_ms, end_ms))
+
+    def add(self, end_ms: int, rows: Ints, table: Ints, now_ms: int) -> Bools:
+        """Count a window's requests, for ascending rows. Returns which were not in maintenance."""
+        series_index, counted = self.series_index, ~self.paused(end_ms)[rows]
+        series_index.note_data(rows, end_ms - self.setting.window_ms, end_ms)
         if end_ms > now_ms - self.rule.lookback_ms:
             series_index.unjudged[rows] = True
-        series_index.last_seen[rows] = np.maximum(series_index.last_seen[rows], end_ms)
-        self._silent = np.append(self._silent, np.zeros(len(series_index) - len(self._silent), bool))
-        self._spans = self._blobs = None
+        if not counted.all():
+            rows, table = rows[counted], table[:, counted]
+        self.budget.add(end_ms, rows, table)
+        if end_ms > now_ms - DAY_MS:
+            self.recent.add(end_ms, rows, table)
+        self._spans = None
+        self.note_change(rows)
+        return counted
 
     def judge(self, now_ms: int) -> list[Outcome]:
         """Give a verdict on each series that has new data."""
         series_index, rule = self.series_index, self.rule
-        judged = series_index.unjudged
-        if not judged.any():
+        heard = series_index.unjudged
+        if not heard.any():
             return []
-        self.now_ms = now_ms = max(now_ms, self.now_ms, int(series_index.last_seen.max()))
-        start_ms = now_ms - self._window_ms
+        self.now_ms = now_ms = max(now_ms, self.now_ms, series_index.latest_ms)
+        start_ms, self.noticed_ms = now_ms - self.setting.window_ms, min(self.noticed_ms, now_ms)
         if self._began_ms == NEVER:
             self._began_ms = start_ms
-        self._budget.roll(now_ms)
-        self._spans = spans = self._recent.review(now_ms)
-        back = judged & (now_ms - series_index.last_seen < self._silence_ms)
-        series_index.gone[judged], self._silent[back] = False, False
-        outcomes = self._outcomes(self._end(back, "data_returned", ["no_data"]), now_ms, spans.window)
+        self.roll(now_ms)
+        self._spans = None
+        spans = self.spans
+        series_index.standing[heard] = HEARD
+        back = heard & (now_ms - series_index.last_seen < self.silence_ms)
+        outcomes = self.end(back, "data_returned", now_ms, ["no_data"], spans.window)
 
-        conditions = {
-            kind: burn_condition(rule, self._budget, burns, judged)
-            for kind, burns in BURNS.items()
-            if rule.burn_rates
-        }
-        conditions["quantile"] = quantile_condition(rule, spans, judged, now_ms - self._began_ms >= DAY_MS)
-        for kind, condition in reversed(conditions.items()):
-            changes = self._alarms.step(kind, condition, series_index, start_ms, now_ms)
-            outcomes += self._outcomes([one for one in changes if not one.reason], now_ms, condition.counts)
-            outcomes += self._outcomes([one for one in changes if one.reason], now_ms, spans.window)
-        self._note_change(judged)
-        series_index.unjudged = np.zeros_like(judged)
+        series_index.unjudged = judged = heard & ~self.paused(now_ms)
+        for kind in rule.breach_kinds:
+            if kind == "quantile":
+                condition = quantile_condition(rule, spans, judged, now_ms - self._began_ms >= DAY_MS)
+            else:
+                condition = burn_condition(rule, self.burns(kind, slice(None)), judged)
+            condition = condition._replace(breach=condition.breach & self.may_fire(kind))
+            fired, continued, resolved = self.alarms.step(kind, condition, series_index, start_ms, now_ms)
+            outcomes += self.outcomes("fired", kind, fired, now_ms, condition.counts)
+            outcomes += self._worsened(kind, continued, condition)
+            outcomes += self.outcomes("resolved", kind, resolved, now_ms, spans.window)
+        self.note_change(heard)
+        series_index.unjudged = np.zeros_like(heard)
         return outcomes
 
-    def notice_silence(self, event_ms: int, may_alert: bool) -> list[Outcome]:
-        series_index = self.series_index
-        silent = (event_ms - series_index.last_seen >= self._silence_ms) & ~series_index.gone
-        self._note_change(silent & ~self._silent, stored=False)
-        self._silent |= silent
-        if not (may_alert and self.rule.no_data_after_ms and silent.any()):
-            return []
-        rows = np.flatnonzero(silent)
-        changes = [
-            change
-            for row, last_seen in zip(rows.tolist(), series_index.last_seen[rows].tolist(), strict=True)
-            for change in self._alarms.fire("no_data", series_index.series[row], last_seen)
-        ]
-        return self._outcomes(changes, None, None, after_ms=self._silence_ms)
+    def roll(self, now_ms: int) -> None:
+        if self.budget.roll(now_ms):
+            self.note_change(self.series_index.shown)
 
-    def expire(self, clock_ms: int, max_series: int) -> list[Outcome]:
-        """Give up on a series after a day without data, and on its error budget after the period."""
-        series_index, patience_ms = self.series_index, DAY_MS + (self.rule.no_data_after_ms or 0)
-        silence_ms = clock_ms - series_index.last_seen
+    def adopt(self, series_index: SeriesIndex, budget: Budget, until_ms: int) -> None:
+        """Take the counts that roll-ups gave, up to that time, and the series that only they know."""
+        own, known = self.series_index, len(self.series_index)
+        rows = own.enrol(series_index.series)
+        new, last_seen = rows >= known, np.minimum(series_index.last_seen, until_ms)
+        own.last_seen[rows[new]] = last_seen[new]
+        own.standing[rows[new & (last_seen > until_ms - DAY_MS)]] = RECALLED
+        # What seemed to begin with these settings may have had data before.
+        earlier = series_index.resumed < self.basis.fine_since_ms
+        own.resume(rows[earlier & (own.resumed[rows] >= self.basis.fine_since_ms)], 0)
+        self.budget.adopt(budget, rows)
+        self.basis.wants_history, self.basis.budget_is_whole = False, True
+        self._spans = None
+        self.note_change(own.shown)
+
+    def end(
+        self,
+        ended: Bools,
+        reason: Reason,
+        at_ms: int | Ints,
+        kinds: Sequence[Kind] = KINDS,
+        counts: Counts | None = None,
+    ) -> list[Outcome]:
+        """Resolve these series' alerts."""
         outcomes = []
-        if (leaving := (silence_ms >= patience_ms) & ~series_index.gone).any():
-            outcomes += self._outcomes(self._end(leaving, "gone"), None, None, after_ms=patience_ms)
-            self._recent.forget(leaving)
-            series_index.gone |= leaving
-            self._note_change(leaving)
-        dropped = silence_ms >= max(PERIOD_MS, patience_ms)
-        if len(series_index) > max_series:
-            cutoff_ms = np.partition(series_index.last_seen, -max_series)[-max_series]
-            dropped |= series_index.last_seen < cutoff_ms
-        return outcomes + self._drop(dropped, "gone", clock_ms)
+        for kind in kinds:
+            series = [one for one in self.alarms.of_kind[kind] if ended[self.series_index.row_of[one]]]
+            outcomes += self.outcomes("resolved", kind, self.alarms.end(kind, series, reason), at_ms, counts)
+        return outcomes
 
-    def settle(self, at_ms: int) -> list[Outcome]:
-        """The definition has stood long enough: resolve what only an earlier one could have fired."""
-        self._alarms.hold(False)
+    def retire(self, retired: Bools, reason: Reason, at_ms: int | Ints) -> list[Outcome]:
+        """Stop showing these series, and keep their budgets in case they come back."""
+        if not retired.any():
+            return []
+        outcomes = self.end(retired, reason, at_ms)
+        self.recent.forget(retired)
+        self.series_index.standing[retired], self._spans = GONE, None
+        self.note_change(retired)
+        return outcomes
+
+    def drop(self, dropped: Bools, reason: Reason, at_ms: int) -> list[Outcome]:
+        if not dropped.any():
+            return []
+        outcomes = self.end(dropped, reason, max(at_ms, self.now_ms))
+        self.note_change(dropped & self.series_index.shown)
+        for columns in (self.recent, self.budget, self.finder, self.series_index):
+            columns.keep(~dropped)
+        self._spans = None
+        return outcomes
+
+    def rows_of(self, changes: list[Change]) -> Ints:
+        return np.array([self.series_index.row_of[change.series] for change in changes], np.int64)
+
+    def outcomes(
+        self, event: Turn, kind: Kind, changes: list[Change], at_ms: int | Ints, counts: Counts | None = None
+    ) -> list[Outcome]:
+        """`counts`, and `at_ms` if it is a column, have an entry for every series."""
+        if not changes:
+            return []
+        rows = self.rows_of(changes)
+        self.note_change(rows)
+        none = np.zeros_like(rows)
+        own = (
+            counts.take(rows) if counts else Counts(none, none, none, none, self.series_index.last_seen[rows])
+        )
+        if kind in BURN_KINDS and event != "resolved":
+            own = self.budget.narrowed(own, rows)
+        times = np.broadcast_to(at_ms, len(self.series_index))[rows].tolist()
+        return [Outcome(event, kind, changes, times, own, self.budgets(rows))]
+
+    def note_change(self, rows: Bools | Ints) -> None:
+        self.setting.changed_services.update(self.series_index.services_among(rows))
         self._blobs = None
-        series_index, rule = self.series_index, self.rule
-        unused: list[Kind] = [] if rule.burn_rates else list(BURNS)
-        unused += [] if rule.no_data_after_ms else ["no_data"]
-        outcomes = self._outcomes(self._end(~series_index.gone, "removed", unused), at_ms, None)
-        uncovered = np.array([not rule.could_judge(series) for series in series_index.series], bool)
-        return outcomes + self._drop(
-            uncovered & (series_index.last_seen <= self._redefined_ms), "removed", at_ms
-        )
-
-    def remove(self, at_ms: int) -> list[Outcome]:
-        return self._drop(np.ones(len(self.series_index), bool), "removed", at_ms)
-
-    def verdicts(self, services: set[str] | None = None) -> Iterator[tuple[Series, VerdictRecord]]:
-        series_index, rule = self.series_index, self.rule
-        if series_index.gone.all():
-            return
-        self._spans = spans = self._spans or self._recent.review(self.now_ms)
-        firing: dict[int, list[Kind]] = {}
-        is_firing, is_pending = np.zeros((2, len(series_index)), bool)
-        for kind, series, alarm in self._alarms:
-            (is_firing if alarm.firing else is_pending)[row := series_index.row_of[series]] = True
-            if alarm.firing:
-                firing.setdefault(row, []).append(kind)
-        long, short = spans.long, spans.short
-        at_risk = above_threshold(rule, short.slow, short.total) | above_threshold(
-            rule, long.slow, long.total
-        )
-        states = np.select(
-            [self._silent, is_firing, is_pending, long.total < rule.min_samples, at_risk],
-            [STATES.index(state) for state in ("no_data", "firing", "pending", "too_few_samples", "at_risk")],
-            STATES.index("ok"),
-        )
-        budgets = np.where(self._budget.counts(PERIOD_MS).total > 0, self._budget.remaining(), np.array(None))
-        rows = np.flatnonzero(~series_index.gone)
-        columns = (
-            column[rows].tolist()
-            for column in (states, series_index.last_seen, long.total, long.slow, budgets)
-        )
-        for row, state, last_seen, total, slow, budget in zip(rows.tolist(), *columns, strict=True):
-            series = series_index.series[row]
-            if services is None or series.service in services:
-                yield (
-                    series,
-                    {
-                        "objective": rule.name,
-                        "labels": dict(series.labels),
-                        "quantile": rule.quantile,
-                        "threshold_ms": rule.threshold_ms,
-                        "state": STATES[state],
-                        "firing": firing.get(row, []),
-                        "last_seen": last_seen,
-                        "count": total,
-                        "slow_count": slow,
-                        "min_samples": rule.min_samples,
-                        "budget_remaining": budget,
-                    },
-                )
 
     def snapshot(self) -> dict[str, bytes]:
         if self._blobs is None:
+            self.basis.rolled_ms, series_index = self.budget.now_ms, self.series_index
             self._blobs = {
                 "rule": pack(self.rule),
-                "times": pack([self.now_ms, self._began_ms, self._redefined_ms]),
-                "alarms": self._alarms.snapshot(),
-                **self.series_index.snapshot(),
-                **self._recent.snapshot(self.now_ms),
-                **self._budget.snapshot(),
+                "basis": stored_basis(self.basis, self.rule, self.setting.schedule, series_index.latest_ms),
+                "times": pack([self.now_ms, self._began_ms, self.redefined_ms]),
+                **series_index.snapshot(),
+                **self.recent.snapshot(self.now_ms),
+                **self.budget.snapshot(),
             }
-        return self._blobs
+        return self._blobs | self.alarms.snapshot() | self.awaited.snapshot()
 
-    def _end(self, ended: Bools, reason: Reason, kinds: Sequence[Kind] = get_args(Kind)) -> list[Change]:
-        changes = []
-        for kind in kinds:
-            series = [one for one in self._alarms.series(kind) if ended[self.series_index.row_of[one]]]
-            changes += self._alarms.end(kind, series, reason)
-        return changes
-
-    def _drop(self, dropped: Bools, reason: Reason, at_ms: int) -> list[Outcome]:
-        if not dropped.any():
+    def _worsened(self, kind: Kind, continued: list[Change], condition: Condition) -> list[Outcome]:
+        """Those of the continued alerts that this window's bad requests may have made worse."""
+        if not continued:
             return []
-        outcomes = self._outcomes(self._end(dropped, reason), at_ms, None)
-        self._note_change(dropped & ~self.series_index.gone)
-        for columns in (self._recent, self._budget, self.series_index):
-            columns.keep(~dropped)
-        self._silent, self._spans, self._blobs = self._silent[~dropped], None, None
-        return outcomes
-
-    def _outcomes(
-        self, changes: list[Change], at_ms: int | None, counts: Counts | None, after_ms: int = 0
-    ) -> list[Outcome]:
-        """With no `at_ms`, each happened `after_ms` after its series was last seen."""
-        if not changes:
-            return []
-        self._blobs = None
-        self.changed_services.update(change.series.service for change in changes)
-        rows = np.array([self.series_index.row_of[change.series] for change in changes])
-        last_seen = self.series_index.last_seen[rows]
-        times = last_seen + after_ms if at_ms is None else np.full(len(rows), max(at_ms, self.now_ms))
-        none = np.zeros_like(rows)
-        own = Counts(*(column[rows] for column in counts)) if counts else Counts(none, none, none, last_seen)
-        return [Outcome(changes, times.tolist(), own, self._budget.remaining()[rows].tolist())]
-
-    def _note_change(self, changed: Bools, stored: bool = True) -> None:
-        series = self.series_index.series
-        self.changed_services.update([series[row].service for row in np.flatnonzero(changed).tolist()])
-        if stored:
-            self._blobs = None
+        window, short, _ = self.spans
+        if kind == "quantile":
+            telling = misses(self.rule, short.bad, short.total) & (short.total >= self.rule.min_samples)
+        else:
+            telling = condition.breach
+        worse = (telling & (window.bad > 0))[self.rows_of(continued)].tolist()
+        changes = [change for change, is_worse in zip(continued, worse, strict=True) if is_worse]
+        counts = short if kind == "quantile" else condition.counts
+        return self.outcomes("continued", kind, changes, self.now_ms, counts)

@@ -1,6 +1,7 @@
 """An alert in words, for terminals and for pages."""
 
 from tailwatch.config.objectives import percentile_name
+from tailwatch.config.units import format_duration
 from tailwatch.model.alerts import NO_THRESHOLD, AlertRecord, Reason, at_its_worst, is_availability
 from tailwatch.model.series import series_name
 from tailwatch.model.times import format_time
@@ -27,7 +28,7 @@ def subject(record: AlertRecord) -> str:
 def summary(record: AlertRecord) -> str:
     """What happened, in one line."""
     if reason := record["reason"]:
-        return f"{_REASONS.get(reason, reason)}, after {_duration(record['at'] - record['since'])}"
+        return f"{_REASONS.get(reason, reason)}, after {format_duration(record['at'] - record['since'])}"
     if record["kind"] == "no_data":
         return f"no data since {format_time(record['since'])}"
     aim = goal(record["quantile"], record["threshold_ms"])
@@ -65,7 +66,7 @@ def _counts(record: AlertRecord) -> list[str]:
     if not (total := record["count"]):
         return []
     slow, most, failed = record["slow_count"], record["slow_count_max"], record.get("failed_count", 0)
-    of_all = f"of {total:,} requests in {_duration(record['at'] - record['span_start'])}"
+    of_all = f"of {total:,} requests in {format_duration(record['at'] - record['span_start'])}"
     if is_availability(record):
         counted = f"{failed:,} {of_all} failed"
     else:
@@ -128,11 +129,3 @@ def _latency(ms: float) -> str:
 
 def _percent(share: float, digits: int = 3) -> str:
     return f"{share:.0%}" if share >= 0.99 else f"{share * 100:.{digits}g}%"
-
-
-def _duration(ms: int) -> str:
-    """Its two largest units."""
-    minutes, seconds = divmod(max(ms, 0) // 1000, 60)
-    hours, minutes = divmod(minutes, 60)
-    terms = zip((*divmod(hours, 24), minutes, seconds), "dhms", strict=True)
-    return "".join([f"{number}{unit}" for number, unit in terms if number][:2]) or "0s"

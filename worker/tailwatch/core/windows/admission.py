@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailwatch.core.catalog import NO_ID, Catalog, Numbered
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.patterns import matches
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.catalog import NO_ID, Catalog, Numbered
 from tailwatch.model.series import FAILED, OVERFLOW, Series
 
 # Overflow series are limited too, since a bug can also put an id in the service's name.

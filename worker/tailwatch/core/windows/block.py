@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tailwatch.core.catalog import Catalog, Numbered, Spelled, distinct, numbered, rows_by_id
 from tailwatch.core.evidence.tallies import merge_evidence
-from tailwatch.core.windows.catalog import Catalog, Numbered, Spelled, distinct, numbered, rows_by_id
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
 from tailwatch.model import stored

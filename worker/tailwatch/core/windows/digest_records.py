@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.core.windows.catalog import Numbered, numbered
+from tailwatch.core.catalog import Numbered, numbered
 from tailwatch.core.windows.tier import Closed
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats
@@ -73,7 +73,9 @@ def digest_records(closed: Closed, origin: str) -> Iterator[DigestRecord]:
 
 def _record_ids(span: str, first_offsets: list[int], series: Iterable[Series]) -> list[str]:
     # Copying a hash that has begun takes half as long as starting one.
-    begun = {at: blake2b(f"{span} {at} ".encode(), digest_size=ID_CHARACTERS // 2) for at in set(first_offsets)}
+    begun = {
+        at: blake2b(f"{span} {at} ".encode(), digest_size=ID_CHARACTERS // 2) for at in set(first_offsets)
+    }
     ids = []
     for offset, name in zip(first_offsets, map(str.encode, series), strict=True):
         (hashed := begun[offset].copy()).update(name)

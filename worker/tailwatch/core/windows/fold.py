@@ -10,10 +10,10 @@ from itertools import accumulate
 import numpy as np
 
 from tailwatch.config.settings import Settings
+from tailwatch.core.catalog import Catalog, Numbered, distinct, numbered, rows_by_id
 from tailwatch.core.evidence.sampling import DECODES, collect_evidence
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.catalog import Catalog, Numbered, distinct, numbered, rows_by_id
 from tailwatch.core.windows.partial import Piece
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats, Ints
@@ -118,7 +118,8 @@ class Folder:
         digests = Digests.from_values(values, rows, len(series), self._shape, cuts)
         if self._observe:
             self._observe(start_ms, series, digests, values, rows)
-        found = collect_evidence(series, cuts, values, rows, event_at, self._random, evidence_budget)
+        sampled_above = series.facts(self._objectives.sampled_above, object).tolist()
+        found = collect_evidence(series, sampled_above, values, rows, event_at, self._random, evidence_budget)
         evidence = {one: [sample] for one, sample in found.items()}
         return Piece(start_ms, Block(series, digests, np.zeros(len(series), np.int64), evidence))
 

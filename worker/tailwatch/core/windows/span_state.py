@@ -8,8 +8,8 @@ from zlib import crc32
 
 import numpy as np
 
+from tailwatch.core.catalog import numbered
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.catalog import numbered
 from tailwatch.core.windows.stack import Layer, Stack
 from tailwatch.digest import Shape
 from tailwatch.digest.arrays import Ints

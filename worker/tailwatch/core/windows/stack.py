@@ -7,8 +7,8 @@ writes what is new, not the whole hour again, and a value passes through few mer
 from collections.abc import Iterator
 from itertools import takewhile
 
+from tailwatch.core.catalog import numbered
 from tailwatch.core.windows.block import Block, join_blocks, merge_blocks
-from tailwatch.core.windows.catalog import numbered
 from tailwatch.digest import Shape
 
 _MOST_LAYERS = 32

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, NamedTuple
 
+from tailwatch.core.catalog import Catalog, Numbered
 from tailwatch.core.windows.block import Block, merge_blocks
-from tailwatch.core.windows.catalog import Catalog, Numbered
 from tailwatch.core.windows.span_state import SpanState
 from tailwatch.core.windows.stack import Layer
 from tailwatch.digest import Shape

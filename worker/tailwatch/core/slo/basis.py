@@ -1,0 +1,120 @@
+"""What an objective's stored counts were taken under, and what an edit of the settings leaves of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+
+from tailwatch.config.settings import Settings
+from tailwatch.core.slo.budget import LONGEST_BURN_MS, period_prefix
+from tailwatch.core.slo.objectives import DAY_MS, Rule
+from tailwatch.core.slo.schedule import PlannedSpan, Schedule
+from tailwatch.core.slo.series_index import NEVER
+from tailwatch.model.alerts import NO_THRESHOLD
+from tailwatch.model.blobs import pack, unpack
+
+# The input settings that decide which series exist.
+_NAMING = {"service_field", "default_service", "label", "route_field", "routes", "include", "exclude"}
+
+
+class Setting(NamedTuple):
+    """What all objectives of a partition are judged in."""
+
+    window_ms: int
+    schedule: Schedule
+    naming: str
+    past_until_ms: int | None  # how far the job had come before these settings; None if it has no past
+    owns: Callable[[str], bool]  # whether a service belongs to this partition
+    changed_services: set[str]  # whose status is out of date
+
+
+def naming_of(settings: Settings) -> str:
+    named = settings.input.model_dump(mode="json", include=_NAMING, exclude_defaults=True)
+    return blake2b(orjson.dumps(named, option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()
+
+
+@dataclass
+class Basis:
+    """It is stored, so a new field needs a default."""
+
+    naming: str | None = None
+    maintenance: list[PlannedSpan] = field(default_factory=list)  # that lay within the counts
+    rolled_ms: int = NEVER  # where the budget's spans end
+    wants_history: bool = True
+    budget_is_whole: bool = True
+    fine_since_ms: int = NEVER  # burn counts from before then come from roll-ups
+    # For the end of a handover: whether any series may have lost its data, and which labels are new.
+    may_orphan: bool = False
+    added_labels: list[str] = field(default_factory=list)
+    # A series with just these labels may only be what a finer one was called before.
+    former_by: list[tuple[str, ...]] = field(default_factory=list)
+
+
+_RULE, _BASIS = TypeAdapter(Rule), TypeAdapter(Basis)
+
+
+def stored_rule(blobs: Mapping[str, bytes]) -> Rule:
+    fields = unpack(blobs["rule"])[0]
+    threshold_ms = NO_THRESHOLD if fields["threshold_ms"] is None else fields["threshold_ms"]
+    return _RULE.validate_python(fields | {"threshold_ms": threshold_ms})
+
+
+def stored_basis(basis: Basis, rule: Rule, schedule: Schedule, counted_until_ms: int) -> bytes:
+    basis.maintenance = _maintenance(rule, schedule, counted_until_ms)
+    return pack(_BASIS.dump_python(basis))
+
+
+class Reopened(NamedTuple):
+    basis: Basis
+    count_blobs: Mapping[str, bytes]  # those that still hold
+    recounted: bool  # none does
+    redefined: bool  # so what is firing must wait for a handover
+
+
+def reopen(rule: Rule, setting: Setting, blobs: Mapping[str, bytes], counted_until_ms: int) -> Reopened:
+    """Compare what is stored with the present settings. `blobs` is empty for a new objective."""
+    past_ms = setting.past_until_ms
+    if not blobs:
+        basis = Basis(setting.naming, wants_history=False)
+        _start_over(basis, past_ms, period=True, burns=True)
+        return Reopened(basis, {}, recounted=True, redefined=False)
+
+    earlier = stored_rule(blobs)
+    basis = _BASIS.validate_python(unpack(blobs["basis"])[0]) if "basis" in blobs else Basis()
+    basis.wants_history &= past_ms is not None
+    moved = set(basis.maintenance) ^ set(_maintenance(earlier, setting.schedule, counted_until_ms))
+    recounted = not rule.counts_like(earlier) or any(end > counted_until_ms - DAY_MS for _, end, _ in moved)
+    new_period = recounted or bool(moved) or not rule.period.has_buckets_of(earlier.period)
+    _start_over(basis, past_ms, new_period, burns=recounted or rule.burn_rates > earlier.burn_rates)
+    if rule.services != earlier.services and past_ms is not None:
+        # The services that it had keep their counts, and any others start with their history.
+        basis.wants_history, basis.budget_is_whole, basis.fine_since_ms = True, False, past_ms
+    lost = ("recent.", "budget.") if recounted else (period_prefix(earlier),) if new_period else ()
+    count_blobs = {name: blob for name, blob in blobs.items() if not name.startswith(lost)}
+
+    renamed = basis.naming not in (None, setting.naming)
+    basis.naming = setting.naming
+    # A series does not show the labels that it is not judged by, so it may or may not still be selected.
+    tested = {name for name, _ in rule.label_patterns}
+    reselected = (rule.match, rule.exceptions) != (earlier.match, earlier.exceptions)
+    basis.may_orphan |= renamed or (reselected and not tested <= set(rule.by))
+    if added := set(rule.by) - set(earlier.by):
+        basis.added_labels = sorted(added.union(basis.added_labels))
+        basis.former_by = sorted({*basis.former_by, earlier.by})
+    return Reopened(basis, count_blobs, recounted, renamed or recounted or not rule.judges_like(earlier))
+
+
+def _start_over(basis: Basis, past_ms: int | None, period: bool, burns: bool) -> None:
+    if past_ms is not None and (period or burns):
+        basis.wants_history = True
+        basis.budget_is_whole &= not period
+        basis.fine_since_ms = past_ms if burns else basis.fine_since_ms
+
+
+def _maintenance(rule: Rule, schedule: Schedule, until_ms: int) -> list[PlannedSpan]:
+    if not schedule or until_ms == NEVER:
+        return []
+    return schedule.within(min(rule.period.start_ms(until_ms), until_ms - LONGEST_BURN_MS), until_ms)

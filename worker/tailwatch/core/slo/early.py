@@ -1,0 +1,134 @@
+"""Firing on a window that is still open, once its bad requests are enough to make its close fire."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tailwatch.core.catalog import Catalog, Numbered
+from tailwatch.core.slo.alarms import Outcome
+from tailwatch.core.slo.budget import Burn
+from tailwatch.core.slo.conditions import burn_condition, quantile_condition
+from tailwatch.core.slo.counting import BAD, COUNT_KINDS, TOTAL, count_table
+from tailwatch.core.slo.selection import failures_among
+from tailwatch.core.slo.series_index import HEARD
+from tailwatch.core.slo.tracker import Tracker
+from tailwatch.digest import Digests
+from tailwatch.digest.arrays import Ints
+from tailwatch.model.alerts import Kind
+from tailwatch.model.series import Series
+
+# The rate in the first moments of a window says little about the rest of it.
+_LEAST_ELAPSED_SHARE = 0.2
+
+
+@dataclass
+class _OpenWindow:
+    """Columns are by series id. Few series have bad requests, so those are listed."""
+
+    totals: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    bad: dict[str, tuple[Ints, Ints]] = field(default_factory=dict)  # by objective: ids and their counts
+
+
+class OpenWindows:
+    """The counts of the windows that have not closed, by their ends. They are not stored."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._windows: dict[int, _OpenWindow] = {}
+
+    def add(
+        self, end_ms: int, series: Sequence[Series], digests: Digests, trackers: Iterable[Tracker]
+    ) -> None:
+        window, series = self._windows.setdefault(end_ms, _OpenWindow()), self.catalog.number(series)
+        ids = series.ids.astype(np.int64)
+        if missing := len(self.catalog) - len(window.totals):
+            window.totals = np.append(window.totals, np.zeros(missing, np.int64))
+        np.add.at(window.totals, ids, digests.count)
+        failed = failures_among(series)
+        slowest_ms, any_failed = digests.max.max(), failed.any()
+        for rule in (tracker.rule for tracker in trackers):
+            if not rule.for_ms and (any_failed or slowest_ms > rule.threshold_ms):
+                table = count_table(rule, digests, failed)
+                spoilt = table[BAD:].any(axis=0)
+                earlier, counts = window.bad.get(rule.name, (ids[:0], table[:, :0]))
+                window.bad[rule.name] = np.append(earlier, ids[spoilt]), np.hstack([counts, table[:, spoilt]])
+
+    def close(self, until_ms: int) -> None:
+        self._windows = {end_ms: window for end_ms, window in self._windows.items() if end_ms > until_ms}
+
+    def ends_ms(self) -> list[int]:
+        return sorted(self._windows)
+
+    def inputs_of(self, tracker: Tracker, rows: Ints) -> list[Series]:
+        """The series that count towards these rows."""
+        every = Numbered(self.catalog, np.arange(len(self.catalog)))
+        return list(every.take(np.flatnonzero(np.isin(tracker.finder.rows(every, enrol=False), rows))))
+
+    def fire(self, tracker: Tracker, end_ms: int, wall_ms: int) -> Iterator[Outcome]:
+        """Give the verdict that this window's close would, if the rest of its requests were all good."""
+        rule, series_index, window_ms = tracker.rule, tracker.series_index, tracker.setting.window_ms
+        kinds = [kind for kind in rule.breach_kinds if kind != "slow_burn" and tracker.may_fire(kind)]
+        if not kinds or not len(rows := self._candidates(tracker, end_ms, kinds)):
+            return
+        tables = {own_ms: self._table(tracker, own_ms, rows) for own_ms in self.ends_ms() if own_ms <= end_ms}
+        counts = tracker.recent.counts.of_rows(rows)
+        usual = counts.usual_totals(rows, counts.spans(rule, window_ms, rows, tracker.now_ms).long.start_ms)
+        is_known = usual > 0  # a new series could bring any number
+        if end_ms - window_ms in tables:
+            usual = np.maximum(usual, tables[end_ms - window_ms][TOTAL])
+        good = tables[end_ms][TOTAL] - tables[end_ms][BAD]
+        elapsed_share = np.clip((wall_ms - end_ms) / window_ms + 1, _LEAST_ELAPSED_SHARE, 1)
+        to_come = np.zeros_like(tables[end_ms])
+        to_come[TOTAL] = np.maximum(usual, good / elapsed_share) - good
+
+        tables[end_ms] += to_come
+        for own_ms, table in tables.items():
+            present = table[TOTAL] > 0
+            counts.add(own_ms, rows[present], table[:, present])
+        spans, added = counts.spans(rule, window_ms, rows, end_ms), np.sum(list(tables.values()), axis=0)
+        judged = is_known & (spans.long.total - to_come[TOTAL] >= rule.min_samples)
+        for kind in kinds:
+            if kind == "quantile":
+                breach, _, shown = quantile_condition(rule, spans, judged)
+            else:
+                burns = tracker.burns(kind, rows, end_ms)
+                ahead = [Burn(long.plus(added), short.plus(added), limit) for long, short, limit in burns]
+                breach, _, shown = burn_condition(rule, ahead, judged)
+            breach &= [not tracker.alarms.is_firing(kind, series_index.series[row]) for row in rows.tolist()]
+            if len(fired := rows[breach]):
+                series = [series_index.series[row] for row in fired.tolist()]
+                changes = [tracker.alarms.fire(kind, one, end_ms - window_ms)[0] for one in series]
+                counted = shown.plus(-to_come).take(breach)  # the alert tells only of real requests
+                counted = counted if kind == "quantile" else tracker.budget.narrowed(counted, fired)
+                tracker.setting.changed_services.update(one.service for one in series)
+                budgets = tracker.budgets(fired, added[:, breach] - to_come[:, breach])
+                yield Outcome("fired", kind, changes, [end_ms] * len(fired), counted, budgets)
+
+    def _candidates(self, tracker: Tracker, end_ms: int, kinds: Sequence[Kind]) -> Ints:
+        """The rows that have more than their share of bad requests in the window so far, and could fire."""
+        series_index = tracker.series_index
+        if not len(series_index) or not (listed := self._windows[end_ms].bad.get(tracker.rule.name)):
+            return np.zeros(0, np.int64)
+        rows = np.unique(tracker.finder.rows(Numbered(self.catalog, listed[0]), enrol=False))
+        rows = rows[rows >= 0]
+        table = self._table(tracker, end_ms, rows)
+        rows = rows[table[BAD] > table[TOTAL] * tracker.rule.allowed_share]
+        rows = rows[(series_index.standing[rows] == HEARD) & ~tracker.paused(end_ms)[rows]]
+        series = map(series_index.series.__getitem__, rows.tolist())
+        quiet = [not all(tracker.alarms.is_firing(kind, one) for kind in kinds) for one in series]
+        return np.compress(quiet, rows)
+
+    def _table(self, tracker: Tracker, end_ms: int, rows: Ints) -> Ints:
+        """The counts of these ascending rows in one window."""
+        window, table = self._windows[end_ms], np.zeros((COUNT_KINDS, len(rows) + 1), np.int64)
+        # Each row's column. All other rows, and the negative ones that stand for none, go to a spare one.
+        column_of = np.full(len(tracker.series_index) + 2, len(rows))
+        column_of[rows] = np.arange(len(rows))
+        every = Numbered(self.catalog, np.arange(len(window.totals)))
+        columns = column_of[tracker.finder.rows(every, enrol=False)]
+        np.add.at(table[TOTAL], columns, window.totals)
+        if listed := window.bad.get(tracker.rule.name):
+            for sums, counts in zip(table[BAD:], listed[1][BAD:], strict=True):
+                np.add.at(sums, columns[listed[0]], counts)
+        return table[:, :-1] * ~tracker.paused(end_ms)[rows]
