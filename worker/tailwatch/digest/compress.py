@@ -46,9 +46,7 @@ class _Sorted(NamedTuple):
         return bool(self.ranks[-1] == len(self.means))
 
 
-def from_values(
-    values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]
-) -> Columns:
+def from_values(values: Floats, rows: Ints, shape: Shape, cuts: Sequence[Cuts]) -> Columns:
     heads = new_heads(shape, cuts)
     sizes = np.array([len(values)]) if len(heads) == 1 and len(values) else _row_sizes(rows, len(heads))
     values, offsets = sort_values_in_rows(values, rows, sizes), offsets_of(sizes)
@@ -123,9 +121,7 @@ def _columns(heads: Heads, cuts: Sequence[Cuts], chunks: Sequence[_Sorted]) -> C
     return Columns(heads, cuts, means, weights, mixed)
 
 
-def _compress(
-    heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, merging: bool
-) -> _Sorted:
+def _compress(heads: Heads, cuts: Sequence[Cuts], fine: _Sorted, shape: Shape, merging: bool) -> _Sorted:
     """Join centroids. Coarsens the grid in `heads` of a row that would have too many."""
     sizes = spans(fine.offsets)
     small = sizes <= min(UNCOMPRESSED_SIZE * shape.compression, MAX_CENTROIDS)
