@@ -76,7 +76,7 @@ class Group:
             require_layout(metadata.layout, self._job.layout)
             position = committed.offset if committed.offset >= 0 else self._first_position(source, metadata)
             state = states[source] = SourceState(self._job.settings, position, metadata, now_ms())
-            # An offset at the log's start says nothing new, but `latest` would move with every restart.
+            # Any other `start` is committed at once, or `latest` would move with every restart.
             if committed.offset >= 0 or self._job.settings.start == "earliest":
                 state.committed = (position, metadata)
         return states

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _FLUSH_MS = 250
 _SLOW_FLUSH_MS = 800  # with no input, or a backlog; progress must go out once a second
 _BACKLOG_RECORDS = 100_000
-_BENEFIT_OF_DOUBT_MS = 3_000
+_BENEFIT_OF_DOUBT_MS = 3_000  # how long a new prefix reads on, when nearly all records are rejected
 _RETRY_S = 1.0
 _FORBIDDEN = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,

@@ -108,7 +108,7 @@ class OwnedSources:
     def _worth_committing(self, state: SourceState) -> bool:
         if state.committed is None or state.committed[0] != state.position:
             return True
-        # An idle flag alone must not tie a new prefix to its `start` setting.
+        # Until an event is accepted nothing is committed, so that `start` can still be changed.
         return state.committed[1] != state.metadata and self._group.has_read_events
 
 

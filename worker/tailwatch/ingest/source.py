@@ -8,14 +8,14 @@ from tailwatch.ingest.skew import Front, SkewTimer
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model.columns import Source
 
-# A partition pauses only when it leads by both measures; a smaller lead costs the agent little memory.
+# A partition pauses only when it is ahead of the slowest by this many windows and this many events.
 _LEAD_WINDOWS = 3
 _LEAD_EVENTS = 200_000
 # A pause would delay a live partition's pages, so it comes only beside a backlog that lasts this long.
 _LIVE_LEAD_MS = 300_000
-# Past this, the oldest two steps of a lead are joined.
+# Bounds the list of flushes from which that lead is summed. Past it, the oldest two are joined.
 _MOST_STEPS = 1024
-_MOMENT_MS = 3_000
+_MOMENT_MS = 3_000  # a few flushes
 
 
 class SourceState:

@@ -11,7 +11,7 @@ from tailwatch.model.columns import Source
 _LONGEST_STEP_MS = 2_000
 # An idle flag that is not repeated may hide new data, as when its worker has died.
 _IDLE_FLAG_LIFE_MS = 4_000
-# When input starts again after silence, its partitions are heard a moment apart.
+# After silence, partitions wake a moment apart. The first must not close windows on the others.
 _WAKING_MS = 2_000
 _RECENT_MS = 300_000
 
@@ -30,6 +30,7 @@ class Clock:
         state = stored.load("clock", data) if data else {}
         self.watermark_ms: int = state.get("watermark_ms", 0)
         self.wall_ms: int = state.get("wall_ms", 0)
+        # Counts only the time in which ingest was heard from. Timeouts are measured on it.
         self.running_ms: int = state.get("running_ms", 0)
         self._all_idle_at_ms: int | None = state.get("all_idle_at_ms")
         self._sources = {

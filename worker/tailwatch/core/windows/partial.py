@@ -29,7 +29,7 @@ class Report(NamedTuple):
     topic: str
     partition: int
     progress_ms: int | None
-    idle: bool  # caught up and silent
+    idle: bool  # holds no windows: caught up and silent, or skewed
     keeping_up: bool  # not working through a backlog
 
 

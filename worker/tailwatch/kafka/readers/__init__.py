@@ -49,7 +49,7 @@ def consumer_config(settings: Settings, check_crcs: bool = True) -> dict[str, An
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
         "auto.offset.reset": "error",  # a silent reset would hide a loss
-        "enable.partition.eof": settings.reader == "confluent",  # its only word of trailing markers
+        "enable.partition.eof": settings.reader == "confluent",  # tells of markers after the last record
         "check.crcs": check_crcs,
         "queued.max.messages.kbytes": 16_384,
         "fetch.queue.backoff.ms": 10,

@@ -29,7 +29,7 @@ class BatchReader:
         self._positions.assign(positions)
         self._fetcher.restart(before | positions.keys())
         self._fetcher.paused &= positions.keys()
-        # With none, confluent-kafka ends the callback with whichever of assign and unassign is due.
+        # The consumer must hold the partitions but fetch nothing. It applies an empty assignment itself.
         if positions and positions.keys() != before:
             partitions = [TopicPartition(*source, OFFSET_END) for source in positions]
             self._consumer.assign(partitions)

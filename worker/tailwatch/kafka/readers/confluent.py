@@ -80,7 +80,7 @@ class ConfluentReader:
         self._positions.assign(positions)
         self._taken.clear()
         self._paused &= positions.keys()
-        # With none, confluent-kafka ends the callback with whichever of assign and unassign is due.
+        # An empty assignment is left to confluent-kafka, which applies it when the callback returns.
         if positions:
             self._restart()
 

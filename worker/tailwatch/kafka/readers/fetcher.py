@@ -19,6 +19,7 @@ from tailwatch.kafka.diagnosis import may_pass
 from tailwatch.kafka.readers.broker_connection import BrokerConnection, EpochEndRequest
 from tailwatch.kafka.readers.pool import Pool
 from tailwatch.kafka.readers.positions import LogEnd, Positions
+from tailwatch.kafka.readers.routes import Routes
 from tailwatch.kafka.readers.survey import Address
 from tailwatch.kafka.readers.unpack import FetchedBatches, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
@@ -36,9 +37,6 @@ PARTITION_BYTES = 2 << 20
 REQUEST_TIMEOUT_MS = 15_000
 RETRY_S = 1
 ATTEMPTS_AT_A_BAD_BATCH = 3
-# A follower that has fallen behind does not say so. The leader knows, so it is asked again this often.
-FOLLOWER_LEASE_S = 10
-_WARN_OF_QUOTA_EVERY_S = 300
 
 _READ_COMMITTED = 1
 _NO_EPOCH = -1
@@ -55,8 +53,6 @@ class _Cursor:
     epoch: int = _NO_EPOCH  # the leader epoch of the last batch
     served_at: float = 0.0
     retry_at: float = 0.0
-    follower: Address | None = None  # the replica that the leader has sent us to
-    follower_until: float = 0.0
     unchecked_epoch: int | None = None  # met at a follower; only the leader can say if the log was cut
 
 
@@ -76,10 +72,7 @@ class Fetcher:
         self._login = aiokafka_config(settings)
         del self._login["bootstrap_servers"]
         self._client_id = settings.kafka.client_id
-        self._rack = settings.kafka.client_rack or ""
-        self._leaders_only_until = 0.0
-        self._throttled_until: dict[Address, float] = {}
-        self._warn_of_quota_at = 0.0
+        self._routes = Routes(settings.kafka.client_rack, positions)
         self._cursors: dict[Source, _Cursor] = {}
         self._bad_batches: dict[Source, tuple[int, int]] = {}  # offset, attempts
         self._loop = asyncio.new_event_loop()
@@ -124,7 +117,7 @@ class Fetcher:
         await asyncio.wait(self._polls.values(), timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
         for address in [address for address, poll in self._polls.items() if poll.done()]:
             self._polls.pop(address).result()
-        self._start_polls()  # the brokers work while the caller does
+        self._start_polls()  # so that the brokers fill the next fetch while the caller decodes this one
 
     def _start_polls(self) -> None:
         if sum(len(fetched.data) for fetched in self.queue) > FETCH_BYTES // 2:
@@ -134,11 +127,10 @@ class Fetcher:
         # A broker fills its answer in the order asked, so the longest unserved go first.
         for source, cursor in sorted(self._cursors.items(), key=lambda item: item[1].served_at):
             held = source in self.paused or source in self._positions.out_of_range or cursor.retry_at > now
-            follower = cursor.follower if now < cursor.follower_until else None
-            if not held and (address := follower or self._positions.leaders.get(source)):
+            if not held and (address := self._routes.broker_for(source)):
                 due[address][source] = cursor
         for address in due.keys() - self._polls.keys():
-            if now >= self._throttled_until.get(address, 0):
+            if not self._routes.is_throttled(address):
                 max_bytes = max(FETCH_BYTES // len(due), PARTITION_BYTES // 2)
                 self._polls[address] = self._loop.create_task(self._poll(address, due[address], max_bytes))
 
@@ -162,9 +154,9 @@ class Fetcher:
                 ) from None
             log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
             self._connections.pop(address).close()
-            for cursor in cursors.values():
-                if cursor.follower == address:
-                    self._leave_follower(cursor)
+            for source in cursors:
+                if self._routes.is_follower(source, address):
+                    self._routes.avoid_follower(source)
             await asyncio.sleep(RETRY_S)
 
     async def _fetch(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
@@ -174,12 +166,11 @@ class Fetcher:
             (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
             for topic, run in groupby(offsets, key=lambda source: source.topic)  # keeps the order
         ]
-        asked_at = time.monotonic()
-        rack = self._rack if asked_at >= self._leaders_only_until else ""
+        asked_at, rack = time.monotonic(), self._routes.rack
         request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics, rack)
         response = await connection.send(request)
         if response.throttle_time_ms > 0:
-            self._hold_back(address, response.throttle_time_ms / 1000)
+            self._routes.throttle(address, response.throttle_time_ms / 1000)
         if code := getattr(response, "error_code", 0):
             raise errors.for_code(code)()
         names = response.SCHEMA.fields[-1].array_of.fields[-1].array_of.names  # they vary with the version
@@ -187,24 +178,14 @@ class Fetcher:
             for fields in partitions:
                 answer = dict(zip(names, fields, strict=True))
                 source = Source(topic, answer["partition"])
-                cursor = cursors[source]
-                if not self._is_current(source, cursor, offsets[source]):
+                if not self._is_current(source, cursors[source], offsets[source]):
                     continue
                 if answer.get("preferred_read_replica", -1) >= 0:
                     await self._go_to_follower(connection, source, answer["preferred_read_replica"])
-                elif cursor.follower == address != self._positions.leaders.get(source):
+                elif self._routes.is_follower(source, address):
                     self._accept_from_follower(source, answer)
                 else:
                     await self._accept_from_leader(connection, source, answer, asked_at)
-
-    def _hold_back(self, address: Address, wait_s: float) -> None:
-        """Over a quota, a broker answers at once and then reads nothing from us for the time it names."""
-        now = time.monotonic()
-        self._throttled_until[address] = now + wait_s
-        if now >= self._warn_of_quota_at:
-            self._warn_of_quota_at = now + _WARN_OF_QUOTA_EVERY_S
-            message = "%s:%d holds back reads for %.1f s, as they are over a quota; pages may come late"
-            log.warning(message, *address, wait_s)
 
     def _is_current(self, source: Source, cursor: _Cursor, offset: int) -> bool:
         """False after a restart, or once a new leader has answered first."""
@@ -216,28 +197,21 @@ class Fetcher:
             if not await self._log_continues(leader, source):
                 return
             cursor.epoch, cursor.unchecked_epoch = cursor.unchecked_epoch, None
-        cursor.follower = self._positions.brokers.get(node)
-        cursor.follower_until = time.monotonic() + FOLLOWER_LEASE_S
-        if not cursor.follower:
-            self._leave_follower(cursor)
-
-    def _leave_follower(self, cursor: _Cursor) -> None:
-        """The leader would name the same one again, so ask for none for a while."""
-        cursor.follower = None
-        self._leaders_only_until = time.monotonic() + FOLLOWER_LEASE_S
+        self._routes.use_follower(source, node)
 
     def _accept_from_follower(self, source: Source, answer: dict[str, Any]) -> None:
         """Its log may be shorter than the leader's, so neither its errors nor its end are believed."""
         cursor = self._cursors[source]
-        if answer["error_code"] == _OFFSET_NOT_AVAILABLE:  # it has the records, and is yet to hear of it
+        if answer["error_code"] == _OFFSET_NOT_AVAILABLE:  # it has yet to learn that they are committed
             cursor.retry_at = time.monotonic() + MAX_WAIT_MS / 1000
         elif answer["error_code"]:
-            self._leave_follower(cursor)
+            self._routes.avoid_follower(source)
         elif arrival := self._whole_batches(source, answer):
             if cursor.epoch in (arrival.epoch, _NO_EPOCH):
                 self._enqueue(arrival)
             else:
-                cursor.follower, cursor.unchecked_epoch = None, arrival.epoch
+                cursor.unchecked_epoch = arrival.epoch
+                self._routes.use_leader(source)
 
     async def _accept_from_leader(
         self, leader: BrokerConnection, source: Source, answer: dict[str, Any], asked_at: float
