@@ -1,7 +1,6 @@
 """Real Apache Kafka on loopback: KRaft, no Docker."""
 
 import base64
-import socket
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.maven import classpath
-from tests.support.programs import free_port, require, wait_for
+from tests.support.programs import free_port, listening, require, wait_for
 
 JARS = ("org.apache.kafka:kafka_2.13:4.1.1", "org.slf4j:slf4j-simple:1.7.36")
 # Starts sooner and costs less, but would be unfair to a benchmark.
@@ -120,8 +119,7 @@ class Broker:
     def _listening(self):
         if self.process.poll() is not None:
             raise RuntimeError(f"Kafka exited; see {self.directory / 'broker.log'}")
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return listening(self.port)
 
 
 class Cluster:

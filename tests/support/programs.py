@@ -34,3 +34,8 @@ def wait_for(condition, what, timeout_s=90):
             raise TimeoutError(f"waited {timeout_s} s for {what}")
         time.sleep(0.1)
     return result
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -43,13 +43,14 @@ def guess_group_by(
             <= min(_MOST_SERIES, len(sample.series) / _LEAST_REQUESTS_A_SERIES)
         ):
             chosen, series_count = [*chosen, name], _series_count(sample)
+    sample = sample_with(Guess("group_by", chosen, ""))
     others = [
         f"{label_of(path)} ({count} values)"
         for path in columns.named("")
         if 1
         < (count := len(columns.distinct(path)))
         <= min(_MOST_VALUES, columns.row_count / _LEAST_REQUESTS_A_SERIES)
-        and label_of(path) not in (*chosen, settings.input.service_field)
+        and label_of(path) not in (*chosen, *sample.decoder.plain.mapping.paths)
         and not {"time", "latency", "duration", "bytes", "size"} & set(words_of(path).split())
     ]
     also = f"; you could add {few_of(others)}" if others else ""
