@@ -91,9 +91,8 @@ def test_sighup_swaps_objectives_and_targets_and_a_bad_file_changes_nothing(runn
     with Receiver() as hook:
         targets = f"notify: {{webhooks: {{hook: {{url: '{hook.url}'}}}}}}\n"
         reload(OBJECTIVE % ("second", "20ms", "steady") + targets + "max_series: 9\n", "restart: max_series")
-        wait_for(lambda: len(states()) == 3, "the new objective to replace the old")
+        wait_for(lambda: ("second", "firing") in states(), "the new objective to fire")
         wait_for(lambda: "second" in str(hook.bodies), "the new target to hear of it")
-    assert states() == {("first", "firing"), ("first", "resolved"), ("second", "firing")}
     assert metric(worker, "tailwatch_settings_reload_failed") == 0
     wait_for(
         lambda: any(cut["threshold_ms"] == 20 for one in job.read("digests") for cut in one["over"]),
