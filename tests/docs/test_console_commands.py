@@ -21,6 +21,12 @@ SPANS = "PodName,EndTimeUnixNano,Duration,TraceID\ncart-5d4f-x2x,176760720000000
 
 # How each command starts, and what it must print. The first that fits counts.
 FINISHING = {
+    "tailwatch replay --prefix": r"checkout +[\d,]+ .* (met|missed)",
+    "tailwatch report .*--html": "Wrote january.html",
+    "tailwatch report .*--csv": "tail,checkout,",
+    "tailwatch report": r"checkout +[\d,]+ .* missed",
+    "tailwatch query .*--by service": "tail budget spent",
+    "tailwatch query .*--list-labels": "Services: checkout",
     "tailwatch replay": "1 events",
     "tailwatch status": "tailwatch is well",
     "tailwatch check --connect": "ok      services: checkout",

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from tailwatch.cli.options import JsonFlag, with_settings
 from tailwatch.cli.printing import format_latency
-from tailwatch.cli.reading import opened_archive, print_notes, print_table
+from tailwatch.cli.reading import opened_archive, print_notes, print_table, reading_status
 from tailwatch.cli.terminal import out, print_json, printable
 from tailwatch.config.objectives import percentile_name
 from tailwatch.config.settings import Settings
@@ -62,7 +62,7 @@ def query(
     question = Question.parse(service, start, end, now_ms(), *lists, by=by or (), top=top, compare=compare)
     if list_labels and (by or compare):
         raise BadQuestion("--list-labels takes no --by or --compare")
-    with opened_archive(settings) as archive:
+    with reading_status(), opened_archive(settings) as archive:
         document = label_values(archive, question) if list_labels else answer(archive, question)
     if as_json:
         for line in document.get("rows") or [document]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,13 +23,17 @@ _ANY_WIDTH = 100_000
 
 
 @contextmanager
-def opened_archive(settings: Settings, show_progress: bool = True) -> Iterator["Archive"]:
+def opened_archive(settings: Settings) -> Iterator["Archive"]:
     from tailwatch.query.archive import Archive
     from tailwatch.query.log import Log
 
-    progress = err.status("Reading the output topics") if show_progress and err.is_terminal else nullcontext()
-    with progress, closing(Log(settings)) as log:
+    with closing(Log(settings)) as log:
         yield Archive(settings, log, is_command=True)
+
+
+def reading_status() -> AbstractContextManager[object]:
+    """A spinner, on a terminal. Print no results while it shows."""
+    return err.status("Reading the output topics") if err.is_terminal else nullcontext()
 
 
 def print_table(table: Table, console: Console = out) -> None:

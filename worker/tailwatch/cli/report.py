@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tailwatch.cli.options import JsonFlag, with_settings
-from tailwatch.cli.reading import ServiceFlag, opened_archive, print_notes, write_line
+from tailwatch.cli.reading import ServiceFlag, opened_archive, print_notes, reading_status, write_line
 from tailwatch.cli.report_tables import print_report
 from tailwatch.cli.terminal import err, print_json, printable
 from tailwatch.config.settings import Settings
@@ -57,7 +57,7 @@ def report(
     if html and not html.parent.is_dir():
         raise TailwatchError(f"cannot write {html}: there is no folder {html.parent}")
     coverage = parse_coverage(period, start, end, zone, now_ms())
-    with opened_archive(settings) as archive:
+    with reading_status(), opened_archive(settings) as archive:
         charted = _CHARTS_AN_OBJECTIVE if html else 0
         document = read_report(archive, coverage, tuple(services or "*"), objective or (), charted)
     if html:
