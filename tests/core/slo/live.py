@@ -17,8 +17,8 @@ def traffic(count, latency_ms=20.0, service="shop", failed=False, **labels):
 
 
 class LiveEngine:
-    def __init__(self, flush_ms=1000, start_ms=START_MS, **settings):
-        self.flush_ms, self.now_ms = flush_ms, start_ms
+    def __init__(self, flush_ms=1000, owns=lambda _: True, **settings):
+        self.flush_ms, self.now_ms, self._owns = flush_ms, START_MS, owns
         self.alerts, self.closed, self.statuses = [], [], {}
         self.alert_times_ms = []  # on the wall
         self.other_reports = []
@@ -28,7 +28,7 @@ class LiveEngine:
     def restart(self, **settings):
         if settings:
             self._configure(settings)
-        self.engine = Engine(self.settings, "test", 0, self._blobs)
+        self.engine = Engine(self.settings, "test", 0, self._blobs, self._owns)
 
     def reload(self, **settings):
         self._configure(settings)

@@ -1,7 +1,8 @@
-"""Burn rates and the 30-day error budget."""
+"""Burn rates and error budgets."""
 
 import pytest
 
+from tailwatch.model.times import parse_time_ms
 from tests.core.slo.timeline import DAY, HOUR, MINUTE, START_MS, Timeline, objective, requests
 
 
@@ -75,3 +76,41 @@ def test_state_stops_growing_once_the_period_is_full():
             line.silence(23 * HOUR)
         sizes.append(len(line.judge.snapshot()))
     assert sizes[0] == sizes[1] == sizes[2]
+
+
+@pytest.mark.parametrize(("period", "slow", "fires"), [("30d", 140, False), ("28d", 140, True), ("1d", 10, False)])
+def test_burn_rates_scale_with_the_period_but_never_page_within_the_objective(period, slow, fires):
+    line = burning(window="1h", chance=1, period=period)
+    line.window(requests(10_000), times=7)
+    line.window(requests(10_000, slow))
+    assert bool(burns(line, "fast_burn")) == fires
+
+
+def test_a_month_begins_at_local_midnight():
+    line = Timeline(restarts=True, window="1h", **objective(period="month", time_zone="Europe/Paris"))
+    line.now_ms = parse_time_ms("2026-03-31T21:00:00Z")  # 23:00, in summer time
+    line.window(requests(1000, 3))
+    assert line.verdict().budget_remaining == -2
+    line.window(requests(2000, 1))
+    assert line.verdict().budget_remaining == 0.5
+
+
+def test_the_budget_of_a_silent_series_follows_the_period():
+    line = Timeline(window="1h", **objective(period="2d"))
+    line.window(requests(1000, 3))
+    for _ in range(2):
+        line.silence(19 * HOUR)
+        line.window(requests(1000))
+    assert line.verdict().budget_remaining == 0
+    line.silence(9 * HOUR)
+    assert line.verdict().budget_remaining == 1
+
+
+def test_weekly_maintenance_keeps_to_the_local_clock():
+    weekly = [{"from": "Sun 04:00", "to": "Sun 05:00", "time_zone": "Europe/Paris"}]
+    line = Timeline(window="1h", threshold="500ms", maintenance=weekly)
+    for start in ("2026-03-22T03:00:00Z", "2026-03-29T02:00:00Z"):  # summer time begins between them
+        line.now_ms = parse_time_ms(start)
+        assert line.window(requests(1000, 500)) == []
+    [alert] = line.window(requests(1000, 500))
+    assert (alert["count"], alert["budget_remaining"]) == (1000, -499)

@@ -137,6 +137,25 @@ def test_state_and_evidence_of_version_1_are_still_read():
     assert evidence["suspects"][0]["value"] == "v2"
 
 
+def test_state_of_format_2_opens_with_its_firing_alerts_and_budgets():
+    stored = json.loads((REPOSITORY / "tests/fixtures/v2/alert-state.json").read_text())
+    blobs = {name: base64.b64decode(text) for name, text in stored["blobs"].items()}
+    line = Timeline(restarts=True, **stored["settings"])
+    line.judge, line.now_ms = Judge(line.settings, "test", blobs, stored["now_ms"]), stored["now_ms"]
+    # Roll-ups that have been deleted take nothing away.
+    line.judge.adopt(line.judge.wanted_history(), stored["now_ms"])
+    [status] = line.judge.status_records()
+    assert status["verdicts"] == stored["status"]["verdicts"]
+    fired = {(alert_identity(one), one["since"]) for one in stored["alerts"]}
+    assert len(fired) == 4
+    assert {(alert_identity(one), one["since"]) for one in status["alerts"]} == fired
+
+    routes = [Series("checkout", (("route", route),)) for route in ("/pay", "/cart", "/old")]
+    resolved = line.window(dict.fromkeys(routes, requests(500_000)), times=4)
+    assert {(alert_identity(one), one["since"]) for one in resolved if one["reason"]} == fired
+    assert len(resolved) == 4
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_firing_and_resolved_alternate_whatever_happens_and_in_the_end_all_is_resolved(seed):
     rng = random.Random(seed)
