@@ -1,5 +1,6 @@
+group_by: [version]
 objectives:
-  - {name: tail, quantile: p99.9, threshold: 1s, lookback: 1m}
+  - {name: tail, quantile: p99.9, threshold: 1s, lookback: 1m, by: []}
 notify:
   heartbeat: true
   external_url: http://localhost:8460

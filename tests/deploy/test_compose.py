@@ -110,6 +110,8 @@ def test_the_stack_delivers_alerts_and_answers_every_dashboard_query(services, b
             return prometheus.query(re.sub(r"\$(\w+)", lambda found: VARIABLES[found[1]], query))
 
         wait_for(lambda: alertmanager.active(service="stuck"), "the page")
+        job.send([avro_event(now_ms(), "stuck", 30_000)] * 200)
+        wait_for(lambda: "30,000 ms" in str(alertmanager.active(service="stuck")), "fresh figures")
         wait_for(lambda: alertmanager.active(alertname="TailwatchHeartbeat"), "the heartbeat")
         wait_for(lambda: len(answered("up == 1")) == 2, "both workers to be scraped")
         for query in dashboard_queries():
