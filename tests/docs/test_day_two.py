@@ -65,7 +65,7 @@ def test_a_stretch_is_repaired_without_a_second_page_and_the_job_is_then_removed
             assert worker.stop() == 0
 
         settings["input"]["latency_unit"] = "us"
-        maintenance = yaml.safe_load(shell.localise(block_with("yaml", "{from: 2026-01-05T10:00:00Z")))
+        maintenance = yaml.safe_load(shell.localise(block_with("yaml", "  - {from: 2026-01-05T10:00:00Z")))
         config.write_text(yaml.safe_dump(settings | targets | maintenance))
         (job.directory / "repair.yaml").write_text(yaml.safe_dump(settings))
         run, query = block_with("shell", "--config repair.yaml").splitlines()
