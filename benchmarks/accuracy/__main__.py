@@ -6,20 +6,20 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.accuracy import report, workloads
-from benchmarks.accuracy.contest import compete, contenders, score
+from benchmarks.accuracy.contest import compete, contenders, score, worst
 from benchmarks.accuracy.java_sketches import java_sketches
 from benchmarks.accuracy.sketches import tailwatch_hour
-from benchmarks.accuracy.targets import measure_targets
+from benchmarks.accuracy.targets import audit, measure_targets
 from tailwatch.accuracy.exact import QUANTILES
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-def data_sets(traces):
+def data_sets(traces, seed):
     for name in workloads.SYNTHETIC:
-        yield name, workloads.synthetic(name)
+        yield name, workloads.synthetic(name, seed)
     if traces:
-        yield "traces", workloads.traces(traces)
+        yield "traces", workloads.traces(traces, seed)
 
 
 def main():
@@ -27,19 +27,30 @@ def main():
     parser.add_argument(
         "--traces", type=Path, help="real events: a .csv.gz of timestamp, host and latency_ms"
     )
-    traces = parser.parse_args().traces
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument(
+        "--slow-seeds", type=int, default=1, help="how many of them the sketches that take minutes are given"
+    )
+    options = parser.parse_args()
 
-    hours, scores = {}, defaultdict(dict)
+    audits, runs = [], defaultdict(lambda: defaultdict(list))
     with java_sketches() as java:
-        for name, workload in data_sets(traces):
-            hour = tailwatch_hour(workload)
-            hours[name], size_bytes = (workload.exact, hour), len(hour.to_bytes())
-            scores["Tailwatch"][name] = score(workload, size_bytes, [hour.quantile(q) for q in QUANTILES])
-            for contender in contenders(java):
-                print(f"{name}: {contender.name}", file=sys.stderr)
-                scores[contender.name][name] = compete(contender, workload, size_bytes)
+        for seed in range(options.seeds):
+            print(f"Seed {seed}", file=sys.stderr)
+            for name, workload in data_sets(options.traces, seed):
+                hour = tailwatch_hour(workload)
+                size_bytes = len(hour.to_bytes())
+                runs["Tailwatch"][name].append(
+                    score(workload, size_bytes, list(map(hour.quantile, QUANTILES)))
+                )
+                if name in workloads.SYNTHETIC:
+                    audits.append(audit(name, workload.exact, hour))
+                for contender in contenders(java):
+                    if contender.merges_exactly or seed < options.slow_seeds:
+                        runs[contender.name][name].append(compete(contender, workload, size_bytes))
 
-    targets = measure_targets(hours, scores["Tailwatch"])
+    scores = {contender: {name: worst(own) for name, own in sets.items()} for contender, sets in runs.items()}
+    targets = measure_targets(audits, scores["Tailwatch"], scores["DDSketch"])
     tables = {"targets": report.targets_table(targets), "comparison": report.comparison_table(scores)}
     for section, table in tables.items():
         print(table, end="\n\n")

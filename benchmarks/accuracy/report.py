@@ -32,6 +32,7 @@ def comparison_table(scores):
         rows.append(
             [
                 contender.replace("*", r"\*"),
+                str(by_name[names[0]].seeds),
                 "-".join(sizes),
                 *(_percent(_tail_error(by_name[name])) for name in names),
                 _percent(max(one.value_errors[0] for one in every)),
@@ -39,7 +40,7 @@ def comparison_table(scores):
                 f"{max(one.tail_rank_distance for one in every) * 1e6:,.0f}",
             ]
         )
-    return table(["", "KB", *names, "p50, worst", "p99.99, worst", "p99.9 rank ppm, worst"], rows)
+    return table(["", "Seeds", "KB", *names, "p50, worst", "p99.99, worst", "p99.9 rank ppm, worst"], rows)
 
 
 def plot(scores, path):
@@ -53,8 +54,9 @@ def plot(scores, path):
         )
     ours = order.index("Tailwatch")
     axes.axhspan(ours - 0.5, ours + 0.5, color="0.93", zorder=0)
-    axes.set_yticks(range(len(order)), order)
-    axes.set(xscale="log", xlabel="p99.9 value error after merging (smaller ones are drawn at 0.01%)")
+    seeds = {contender: next(iter(scores[contender].values())).seeds for contender in order}
+    axes.set_yticks(range(len(order)), [f"{contender} ({seeds[contender]})" for contender in order])
+    axes.set(xscale="log", xlabel="p99.9 value error, worst of (n) seeds; under 0.01% is drawn at 0.01%")
     axes.xaxis.set_major_formatter("{x:g}%")
     axes.grid(axis="x", color="0.85")
     axes.set_axisbelow(True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.accuracy.contest import TAIL
 from benchmarks.accuracy.sketches import merge_hosts
-from benchmarks.accuracy.workloads import CONTINUOUS, SYNTHETIC
+from benchmarks.accuracy.workloads import CONTINUOUS
 from tailwatch import TDigest
 from tailwatch.accuracy.exact import Exact
 
@@ -25,26 +25,47 @@ class Target(NamedTuple):
         return self.measured <= self.limit
 
 
-def measure_targets(hours, scores):
-    """`hours` has each data set's exact values and merged digest, and `scores` how that did."""
-    pairs = [hours[name] for name in SYNTHETIC]
+class Audit(NamedTuple):
+    """What one merged hour shows beyond its score."""
+
+    sweep_error: float
+    outside_bounds: int
+    whole_ms_error: float
+
+
+def audit(name, exact, hour):
+    return Audit(
+        max(exact.value_error(q, hour.quantile(q)) for q in SWEEP),
+        sum(not _within_bounds(exact, hour, q) for q in SWEEP),
+        abs(hour.quantile(0.999) - exact.quantile(0.999)) if name == "whole ms" else 0,
+    )
+
+
+def measure_targets(audits, scores, rival):
+    """`scores` and `rival` have Tailwatch's and DDSketch's worst score on each data set."""
     tail_error = max(scores[name].value_errors[TAIL] for name in CONTINUOUS)
-    true_ms, estimated_ms = (source.quantile(0.999) for source in hours["whole ms"])
     distance = max(scores[name].tail_rank_distance for name in CONTINUOUS)
-    sweep_error = max(exact.value_error(q, hour.quantile(q)) for exact, hour in pairs for q in SWEEP)
-    outside = sum(not _within_bounds(exact, hour, q) for exact, hour in pairs for q in SWEEP)
+    sweep_errors, outside, whole_ms_errors = zip(*audits, strict=True)
+    sweep_error, answers = max(sweep_errors), len(audits) * len(SWEEP)
+
+    def against_rival(percentile, place):
+        limit, measured = (max(one.value_errors[place] for one in own.values()) for own in (rival, scores))
+        return Target(f"{percentile} value error, against DDSketch's", limit, measured, "{:.2%}")
+
     random = np.random.default_rng(0)
     sizes = [len(TDigest(random.lognormal(3, 1, count)).to_bytes()) for count in (1000, 1_000_000)]
     return [
         Target("p99.9 value error", 0.01, tail_error, "{:.2%}"),
-        Target("p99.9 value error, whole milliseconds", 1, abs(estimated_ms - true_ms), "{:.2g} ms"),
+        Target("p99.9 value error, whole milliseconds", 1, max(whole_ms_errors), "{:.2g} ms"),
         Target("p99.9 rank distance", 20, distance * 1e6, "{:.1f} ppm"),
+        against_rival("p50", 0),
+        against_rival("p99.99", -1),
         Target(f"Value error at {len(SWEEP)} quantiles from p50 to p99.99", 0.02, sweep_error, "{:.2%}"),
-        Target(f"Truth outside the bounds, in {len(pairs) * len(SWEEP)} answers", 0, outside, "{}"),
+        Target(f"Truth outside the bounds, in {answers:,} answers", 0, sum(outside), "{}"),
         Target("Wrong verdicts in 200 borderline windows", 0, _wrong_verdicts(random), "{}"),
         Target("Size of 1,000 lognormal values", 2000, sizes[0], "{:,} B"),
         Target("Size of 1,000,000", 5000, sizes[1], "{:,} B"),
-        Target("Size of the merged hour", 6000, scores["lognormal"].size_bytes, "{:,} B"),
+        Target("Size of a merged hour", 4500, max(one.size_bytes for one in scores.values()), "{:,} B"),
     ]
 
 

@@ -36,6 +36,7 @@ class Workload:
             for start, end in _runs(self.windows)
         ]
 
+    @cached_property
     def with_few_merges(self):
         """The same values in ten parts: a cheap way to learn how large a sketch of them is."""
         return Workload(self.values, np.arange(len(self.values)) * 10 // len(self.values), 0 * self.hosts)
@@ -83,7 +84,9 @@ def traces(path, seed=0):
     """Every span, by its own host and ten-second window. A seed other than 0 shuffles the windows."""
     values, windows, hosts = _spans(path)
     order = np.arange(windows.max() + 1)
-    return Workload.of(values, (np.random.default_rng(seed).permutation(order) if seed else order)[windows], hosts)
+    return Workload.of(
+        values, (np.random.default_rng(seed).permutation(order) if seed else order)[windows], hosts
+    )
 
 
 @cache

@@ -16,6 +16,8 @@ from tailwatch.digest.shape import P9999_BAND, rank
 MAX_SKEW = 2
 # The neighbours of a centroid this light say little about how far apart its own values lie.
 LIGHT_WEIGHT = 8
+# Merging shifts a mean a little by chance. One that leans by less than this share of its width is no curve.
+LEAST_LEAN = 0.125
 
 
 def quantiles(columns: Columns, qs: Sequence[float]) -> Floats:
@@ -36,7 +38,7 @@ def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
         low, high = _reach(columns, own_rows, at, offsets)
         low, high = _narrow_in_band(columns, own_rows, at, before[at] - before[offsets[own_rows]], low, high)
         across = (positions[mixed] - before[at] - 0.5) / columns.weights[at]
-        estimates[mixed] = _on_parabola(low, mean, high, across)
+        estimates[mixed] = _interpolate(low, mean, high, across, columns.weights[at])
     return _exact_at_ends(columns, rows, ranks, estimates)
 
 
@@ -90,13 +92,18 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     return np.maximum(at_least, in_doubt), np.minimum(at_most, heads["count"] - in_doubt)
 
 
-def _on_parabola(low: Floats, mean: Floats, high: Floats, across: Floats) -> Floats:
-    """From `low` to `high` as `across` goes from 0 to 1, on the parabola whose average is `mean`."""
-    width = high - low
-    lean = (mean - low) - (high - mean)
+def _interpolate(low: Floats, mean: Floats, high: Floats, across: Floats, weights: Ints) -> Floats:
+    """From `low` to `high` as `across` goes from 0 to 1.
+
+    Straight through the mean, or, where values clearly thin out, on the parabola whose average is the mean.
+    """
+    width, lean, side = high - low, (mean - low) - (high - mean), 2 * across - 1
+    straight = mean + side * np.where(side < 0, mean - low, high - mean)
     with np.errstate(over="ignore"):
-        values: Floats = np.minimum(low + across * (width + 3 * (1 - across) * lean), high)
-    return np.maximum(values, low)
+        curved = low + across * (width + 3 * (1 - across) * lean)
+    is_curved = (np.abs(lean) > LEAST_LEAN * width) & (weights > LIGHT_WEIGHT)
+    values: Floats = np.minimum(np.maximum(np.where(is_curved, curved, straight), low), high)
+    return values
 
 
 def _reach(columns: Columns, rows: Ints, at: Ints, offsets: Ints) -> tuple[Floats, Floats]:
