@@ -1,5 +1,11 @@
 """A roll-up of many series is merged and written a few services at a time."""
 
+import json
+import os
+import pickle
+import subprocess
+import sys
+from base64 import b64decode
 from collections import Counter
 
 import numpy as np
@@ -7,9 +13,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailwatch.agent.checkpoint import Checkpoint
 from tailwatch.core.windows import tier
 from tests.support.pipeline import Pipeline, digest_blobs, event
+from tests.support.programs import REPOSITORY
+from tests.support.release import release_path
 
 SERVICES = [f"service-{number}" for number in range(6)]
 
@@ -77,19 +84,52 @@ def test_a_restart_goes_on_with_the_rest_and_late_data_never_precedes_its_rollup
     assert counts(job) == others | {(written, 4, False): 3, (written, 1, True): 3}
 
 
-def test_a_release_that_does_not_know_what_is_unwritten_still_counts_it_once():
-    job = closing_job()
+OLD_AGENT = """
+import json, pickle, sys
+from tailwatch.config.settings import Settings
+from tailwatch.engine import Engine
+from tailwatch.stream.agent.checkpoint import Checkpoint
+from tailwatch.windows.digest_records import digest_records
+from tailwatch.windows.partial import Partial
+
+layout, changelog, partials = pickle.load(sys.stdin.buffer)
+settings = Settings(rollup="60s", grace="0s", group_by="pod", threshold="500ms")
+engine = Engine(settings, "test", 0, Checkpoint(0, layout, changelog).blobs)
+for offset, data in enumerate(partials, 1000):
+    engine.apply(Partial.from_bytes(data, layout), offset)
+spans = [closed for closed in engine.take_output().closed if closed.kind == "rollup"]
+print(json.dumps([[one["service"], one["count"]] for span in spans for one in digest_records(span, "test")]))
+"""
+
+
+def test_the_last_release_takes_over_a_half_written_rollup_and_reads_new_partials():
+    job = closing_job(threshold="500ms")
     job.flush(fleet(61))
-    checkpoint = Checkpoint(0, job.layout, job.changelog)
-    known = {name: data for name, data in checkpoint.blobs.items() if not name.startswith("unwritten/")}
-    assert len(known) < len(checkpoint.blobs)
-    job.changelog |= checkpoint.advance(known, checkpoint.next_offset)
-    job.restart()
-    for second in range(62, 65):
+    changelog, applied, totals = job.changelog, len(job.partials), Counter()
+    for record in job.records["rollup"]:
+        totals[record["service"]] += record["count"]
+    for second in (62, 120):
+        job.wall_ms = event(second).timestamp
         job.flush(fleet(second))
-    assert sorted((service, count) for service, count, _ in counts(job).elements()) == [
-        (service, 4) for service in SERVICES for _ in range(3)
-    ]
+    old = subprocess.run(
+        [sys.executable, "-c", OLD_AGENT],
+        input=pickle.dumps((job.layout, changelog, job.partials[applied:])),
+        env=os.environ | {"PYTHONPATH": str(release_path())},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    for service, count in json.loads(old.stdout):
+        totals[service] += count
+    assert totals == dict.fromkeys(SERVICES, 3 * len(range(56, 63)))
+
+
+def test_a_half_written_rollup_of_format_3_opens_whole():
+    """Two services' parts have been written, and late data waits for one of them."""
+    stored = json.loads((REPOSITORY / "tests/fixtures/v3/half-written-rollup.json").read_text())
+    job = live_job(wall_s=62, changelog={key.encode(): b64decode(value) for key, value in stored.items()})
+    for second in range(63, 70):
+        job.flush(fleet(second))
+    assert Counter(key[1:] for key in counts(job).elements()) == {(5, False): 12, (1, True): 3}
 
 
 def test_a_rollup_stored_in_one_piece_is_divided_and_one_stored_in_stacks_is_not_rewritten(monkeypatch):

@@ -216,9 +216,10 @@ def _scale_edges(fine: _Sorted, gaps: Keys, rows: Ints, shape: Shape) -> Bools:
 
 
 def _overlaps(joined: _Sorted) -> Bools:
-    """The edges that have only sorted the like centroids of several digests by chance.
+    """The edges between two centroids that cover the same values.
 
-    Both sides of such an edge span the same values, and their close means would mislead interpolation.
+    Merged digests often each have a centroid for one stretch of values, and an edge that falls among those
+    leaves two with nearly equal means, which would mislead interpolation.
     """
     slopes = np.zeros(len(joined.means) + 1)
     slopes[1:-1] = (joined.means[1:] - joined.means[:-1]) / (joined.ranks[2:] - joined.ranks[:-2])

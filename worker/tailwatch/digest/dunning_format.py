@@ -12,7 +12,7 @@ _LAYOUTS = {
     1: (struct.Struct(">4xdd8xI"), ">f8"),
     2: (struct.Struct(">4xdd8xH"), ">f4"),
 }
-# These centroids follow no grid. The finest leaves the grid of whatever they are merged with alone.
+# These centroids follow no grid. A merge keeps the coarsest, so claiming the finest changes nothing.
 _SHAPE = Shape(cells_per_octave=1 << MAX_GRID_BITS)
 
 

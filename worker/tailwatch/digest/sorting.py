@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tailwatch.digest.arrays import Floats, Ints, ranges
 
 Keys = NDArray[np.uint64]
-# Even one octave of values takes 52 bits, which leaves 12 for the row.
+# A value and its row can share 64 bits only if rows are few: each octave of values takes 52 of them.
 _MOST_ROWS_BESIDE_VALUES = 1 << 10
 
 

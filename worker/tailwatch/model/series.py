@@ -17,7 +17,7 @@ Labels = tuple[tuple[str, str], ...]  # sorted by name
 class Series(str):
     """As text it is its one stored spelling, `[service, labels]` in JSON.
 
-    Every row of every flush is hashed, compared and written several times, and text is quickest at that.
+    So a stored name finds its series in a dictionary without being parsed, and is written as it is.
     """
 
     __slots__ = ("labels", "service")
@@ -56,7 +56,6 @@ class Series(str):
 _named = lru_cache(maxsize=CACHED_SERIES)(Series)
 
 
-@lru_cache(maxsize=CACHED_SERIES)
 def parse_series(text: str) -> Series:
     service, labels = orjson.loads(text)
     return _named(service, tuple(labels.items()))

@@ -120,7 +120,7 @@ class Recorder:
         self._finished = threading.Event()
 
     def _restart_after_fork(self) -> None:
-        """What was recorded so far is the parent's to ship, and its locks may be held for ever."""
+        """Start empty after a fork: the parent ships what it recorded, and inherited locks may stay held."""
         closed, self._closing = self._closing.is_set(), threading.Event()
         if closed:
             self._closing.set()
@@ -128,7 +128,7 @@ class Recorder:
         self._begin_in_this_process()
 
     def _record_first(self, start_s: int, spelling: Spelling, latency_ms: float) -> None:
-        """A series' first call in a second."""
+        """The slow path of `record`, taken for a series' first call in each second."""
         self._shipper.series_of(spelling)
         if self._closing.is_set():
             self._shipper.drop("closed", 1)
@@ -147,7 +147,7 @@ class Recorder:
         if self._unstarted.acquire(blocking=False):
             try:
                 _ShippingThread(target=self._run, name="tailwatch-recorder", daemon=False).start()
-            except RuntimeError:  # No thread is to be had. `close` can still ship what is held.
+            except RuntimeError:  # The process cannot start a thread. `close` can still ship what is held.
                 self._unstarted.release()
 
     def _run(self) -> None:

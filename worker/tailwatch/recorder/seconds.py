@@ -13,7 +13,7 @@ Buffers = dict[Spelling, "array[float]"]
 
 
 class Second:
-    """A caller holds on to this while it adds a latency, so buffers that outlive it can gain no more."""
+    """A caller holds a reference to this while it adds a latency. Once none does, its buffers are final."""
 
     __slots__ = ("__weakref__", "buffers", "end_s", "start_s")
 

@@ -17,7 +17,7 @@ from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
 from tailwatch.model.alerts import NO_THRESHOLD, Kind
 from tailwatch.model.errors import TailwatchError
-from tailwatch.model.series import CACHED_SERIES, ERROR, OVERFLOW, Series
+from tailwatch.model.series import ERROR, OVERFLOW, Series
 
 THE_SERVICE = "__service__"  # in an exception, stands for the service as if it were a label
 
@@ -142,7 +142,7 @@ class Objectives:
         if len({rule.threshold_ms for rule in self.rules}) > MAX_CUTS:
             raise TailwatchError(f"bad setting: objectives: use at most {MAX_CUTS} different thresholds")
         self.schedule = Schedule(settings.maintenance, settings.window.ms)
-        self.cuts = lru_cache(maxsize=CACHED_SERIES)(self._cuts)
+        self.cuts = lru_cache(maxsize=1 << 14)(self._cuts)
 
     def _cuts(self, series: Series) -> Cuts:
         covering = (rule for rule in self.rules if not rule.is_availability and rule.covers(series))

@@ -1,4 +1,4 @@
-"""Remember which uploads were counted, so that a repeat is not."""
+"""Remember which uploads were counted, so that one that is sent again is dropped."""
 
 from collections.abc import Mapping
 

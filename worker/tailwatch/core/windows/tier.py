@@ -166,7 +166,7 @@ class Tier:
             numbers = [layer.number for layer in unwritten.state.layers()]
             record = {"start_ms": unwritten.start_ms, "layers": numbers}
             blobs[f"unwritten/{self.kind}"] = stored.store("unwritten", record)
-            late_since_ms = late_since_ms or 0  # a release without that blob writes them as supplements
+            late_since_ms = late_since_ms or 0  # so an older release still writes them, as late
         head = {"closed_until_ms": self.closed_until_ms, "late_since_ms": late_since_ms}
         return {self.kind: stored.store("tier", head)} | blobs
 
