@@ -66,6 +66,11 @@ def test_latencies_that_suggest_another_unit_get_a_warning(took, unit, advice):
     assert warnings == ([f"the median latency is {advice}, set latency_unit"] if advice else [])
 
 
+def test_times_that_all_fall_in_1970_get_a_warning():
+    (warning,) = watched([json_event(timestamp=46_027.4)]).warnings()
+    assert warning.startswith("the latest time is 1970-01-01T00:00:46.027Z; check time_unit")
+
+
 def test_warnings_come_due_after_a_while_and_only_once(monkeypatch):
     watch = watched([json_event()] * 9, "zone")
     assert watch.due_warnings() == []

@@ -201,11 +201,12 @@ def test_the_decimal_mark_is_remembered_from_earlier_rows(read, monkeypatch):
         ("timestamp,service,latency_ms,service\n", "two columns are named 'service'"),
         ('[\n {"service": "a"},\n {"service" "b"}]', "line 3: not valid JSON"),
         ('[\n {"service": "a"},\n', "is cut short"),
+        ("// saved today\n[\n]", "line 1: not valid JSON"),
         (b"PK\x03\x04\x14\x00\x06\x00", "is not text"),
         (gzip.compress(CLEAN.encode())[:-12], "incomplete gzip"),
         ("x" * 5000, "has a line of over"),
     ],
-    ids=["columns", "repeated", "array", "cut", "workbook", "gzip", "long"],
+    ids=["columns", "repeated", "array", "cut", "comment", "workbook", "gzip", "long"],
 )
 def test_a_file_that_is_unfit_as_a_whole_is_refused_with_the_cause(read, monkeypatch, content, message):
     monkeypatch.setattr(text, "MAX_DOCUMENT_BYTES", 4096)

@@ -18,12 +18,14 @@ from tailwatch.inputs.quantities import bare_number
 from tailwatch.model.columns import Decoded, Event, Records
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import ERROR, Series
+from tailwatch.model.times import format_time, parse_time_ms
 from tailwatch.model.validity import Invalid
 
 _ENOUGH_EVENTS = 2000
 _ENOUGH_S = 10.0  # the first batches may all come from one service
 _LATER_EVENTS = 20  # of each batch, once enough were looked at
 _FEWEST_LATENCIES = 5
+_OLDEST_PLAUSIBLE_MS = parse_time_ms("2000-01-01")
 # Typical requests read a thousand times too small, or too large, lie beyond these.
 _SMALLEST_MEDIAN_MS, _SMALLEST_GUESSED_MEDIAN_MS, _LARGEST_MEDIAN_MS = 0.05, 0.5, 5000.0
 
@@ -45,6 +47,7 @@ class InputWatch:
         }
         self._looked_at = self._mapped_count = self._bare_latency_count = 0
         self._latencies_ms: Floats = np.empty(0)
+        self._latest_ms: int | None = None
         self._since_s: float | None = None
         self._is_settled = False
 
@@ -58,6 +61,7 @@ class InputWatch:
             return
         self._since_s = self._since_s or time.monotonic()
         for events in decoded.events:
+            self._latest_ms = max(self._latest_ms or 0, int(events.timestamp_ms.max()))
             if len(self._latencies_ms) < _ENOUGH_EVENTS:
                 self._latencies_ms = np.append(
                     self._latencies_ms, events.latency_ms[:: 1 + len(events) // 1000]
@@ -96,7 +100,7 @@ class InputWatch:
             unseen += [(setting, repr(field.path)) for setting, field in self._unseen_fields.items()]
         return [
             f"{setting} names {what}, but {none_has} it" for setting, what in unseen
-        ] + self._unit_warnings()
+        ] + self._time_warnings() + self._unit_warnings()
 
     def _note_series(self, series: Iterable[Series]) -> None:
         """The series show a label however rare it is, and a failure shows that `error` can match."""
@@ -126,6 +130,13 @@ class InputWatch:
             del self._unseen_fields[name]
         if self._mapping.latency and self._input.format != "otlp":
             self._bare_latency_count += bare_number(self._mapping.latency.read(fields)) is not None
+
+    def _time_warnings(self) -> list[str]:
+        """Too small a unit puts every time in 1970, as do a spreadsheet's day numbers."""
+        if self._latest_ms is None or self._latest_ms >= _OLDEST_PLAUSIBLE_MS or not self._mapped_count:
+            return []
+        latest = format_time(self._latest_ms)
+        return [f"the latest time is {latest}; check time_unit, and that the times count from 1970"]
 
     def _unit_warnings(self) -> list[str]:
         latencies_ms = self._latencies_ms[self._latencies_ms > 0]

@@ -135,7 +135,9 @@ def _read_text(file: InputFile, settings: Settings, any_header: bool) -> _Readin
     if not first:
         return lines, _AS_JSON
     has_json_line = any(map(_JSON_LINE.fullmatch, file.head))
-    if not (has_json_line or _JSON_OPENING.match(first)):
+    # The message should blame such a comment, not a missing column.
+    has_comment = first.startswith(("/", "`")) and not {"{", "["}.isdisjoint(file.head)
+    if not (has_json_line or has_comment or _JSON_OPENING.match(first)):
         mapping = FieldMapping(settings.input.model_copy(update=_AS_JSON), settings.group_by)
         header = WantedColumns(mapping).find_header(file, any_header)
         return read_table(file, header, mapping), _AS_JSON | {"events_field": None}
