@@ -150,6 +150,10 @@ def test_a_log_with_no_latency_says_what_it_lacks(preset, field):
     assert f"there is no field {field!r}" in reject.detail
 
 
+def test_a_route_field_overrides_a_presets_route_label():
+    assert Settings(input={"preset": "otlp", "route_field": "url.path"}).input.label == ()
+
+
 def test_other_settings_override_a_preset_and_keep_its_other_filters():
     given = Settings(
         input={"preset": "zipkin", "latency_unit": "ms", "include": ["service=a"], "error": []}

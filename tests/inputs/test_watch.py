@@ -67,7 +67,7 @@ def test_latencies_that_suggest_another_unit_get_a_warning(took, unit, advice):
 
 
 def test_times_that_all_fall_in_1970_get_a_warning():
-    (warning,) = watched([json_event(timestamp=46_027.4)]).warnings()
+    (warning,) = watched([json_event(timestamp=46_027.4)]).remaining_warnings()
     assert warning.startswith("the latest time is 1970-01-01T00:00:46.027Z; check time_unit")
 
 

@@ -11,6 +11,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import message_factory, proto
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
+from tailwatch.inputs.decoding.schema_file import load_schema_file
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
 from tailwatch.runtime.protoc import compile_texts
@@ -100,6 +101,13 @@ def test_a_number_that_is_left_out_is_zero_unless_it_is_optional(classes, own):
         (NOW_MS, 0, Series("cart"))
     ]
     assert reasons(decode([value], input=own | {"latency_field": "db_ms"})) == ["bad_latency"]
+
+
+def test_the_items_of_a_list_get_only_the_defaults_that_are_named(classes, own):
+    schema = load_schema_file(own["schema_file"], "Batch")
+    value = classes[0](requests=[{"took": {}}]).SerializeToString()
+    item = {"method": "GET", "took": {"seconds": 0, "nanos": 0}}
+    assert schema.read(value, 0, ["method"]) == {"requests": [item]}
 
 
 def test_damaged_records_are_each_read_or_rejected(classes, own):

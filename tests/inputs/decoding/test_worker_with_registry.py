@@ -13,7 +13,7 @@ from tests.support.registry import MockRegistry
 
 
 def test_events_sent_during_a_registry_outage_all_count_once_it_ends(job):
-    with MockRegistry() as registry, job.worker("--registry", registry.url) as worker:
+    with MockRegistry() as registry, job.worker("--registry", registry.url, "--group-by", "zone") as worker:
         client = SchemaRegistryClient({"url": registry.url})
         serialize, deserialize = AvroSerializer(client, load_schema("event").text), AvroDeserializer(client)
         context = SerializationContext(job.input, MessageField.VALUE)
@@ -31,6 +31,7 @@ def test_events_sent_during_a_registry_outage_all_count_once_it_ends(job):
             )
 
         wait_for(lambda: counted() >= len(values), "the events to be counted")
+        wait_for(lambda: "group_by names 'zone', but none" in worker.log, "a warning of the absent label")
         assert worker.stop() == 0
         assert counted() == len(values)
         assert read_committed(job.bootstrap, f"{job.prefix}.dead-letters") == []

@@ -110,11 +110,11 @@ def test_bad_rows_are_rejected_by_line_and_the_rest_are_kept(read, monkeypatch, 
 
 
 def test_cells_that_no_setting_names_never_cost_a_row(read):
-    cells = ["x" * 200_000, "caf\udce9", '"{""nested"": []}"', "\x00"]
+    cells = ["x" * 200_000, "caf\udce9", '"{""nested"": []}"', "\x00", '"a\n{""b"": 1}\n"']
     header = HEADER.replace("host", "note," * 70 + "note")
     content = header + "".join(f"{T},a,{n},{'1,' * 70}{cell}\n" for n, cell in enumerate(cells))
     found = read(content.encode(errors="surrogateescape"))
-    assert ([event.latency_ms for event in found.events], found.rejects) == ([0, 1, 2, 3], [])
+    assert ([event.latency_ms for event in found.events], found.rejects) == ([0, 1, 2, 3, 4], [])
 
 
 def test_a_changed_w3c_header_holds_from_there_on(read):
@@ -177,8 +177,11 @@ def test_a_short_row_and_a_long_row_do_not_cancel_out(read):
     assert (found.events, [reject.row for reject in found.rejects]) == ([], [2, 3])
 
 
-def test_bad_json_lines_are_rejected_by_line(read):
-    found = read("# a comment\n" + JSON_LINES + '\n{"cut": \n[1]\n{"service": "a"}\n')
+@pytest.mark.parametrize("block_bytes", [5, 1 << 20])
+@pytest.mark.parametrize("opening", ["# a comment", "[INFO] starting", 'ms": 1}'])
+def test_bad_json_lines_are_rejected_by_line(read, monkeypatch, opening, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    found = read(f"{opening}\n" + JSON_LINES + '\n{"cut": \n[1]\n{"service": "a"}\n')
     assert found.events == EVENTS
     reasons = {reject.row: reject.reason for reject in found.rejects}
     assert reasons == {1: "unreadable", 5: "unreadable", 6: "unreadable", 7: "bad_time"}

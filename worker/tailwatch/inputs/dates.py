@@ -25,7 +25,8 @@ _RESPELLINGS = [
         ("[\u00a0\u202f]", " "),
     )
 ]
-_NAMED_ZONE = re.compile(r"(.*\d)(?:\[([\w/+-]+)\]| ([A-Za-z]+/[\w/+-]+))")
+_ZONE_NAME = r"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z0-9_+-]*){1,2}"
+_NAMED_ZONE = re.compile(rf"(\d{{4}}-.*\d)(?:\[(UTC|{_ZONE_NAME})\]| ({_ZONE_NAME}))")
 _MONTHS = {
     name: month
     for month, name in enumerate(
@@ -61,7 +62,7 @@ def _read_other(text: str, zone: tzinfo) -> datetime:
     guesses = ((datetime(2000, 1, 1), False), (datetime(2004, 3, 2), not plain[:4].isdecimal()))
     try:
         if named := _NAMED_ZONE.fullmatch(plain):
-            return datetime.fromisoformat(named[1]).replace(tzinfo=ZoneInfo(named[2] or named[3]))
+            return _in_zone(datetime.fromisoformat(named[1]), named[2] or named[3])
         one, other = (
             parser.parse(plain, default=day, dayfirst=first, tzinfos=partial(_zone_of, zone))
             for day, first in guesses
@@ -73,6 +74,10 @@ def _read_other(text: str, zone: tzinfo) -> datetime:
     except (ValueError, ArithmeticError, LookupError, OSError):
         raise not_a_time(text) from None
     raise Invalid("bad_time", f"the time {text[:64]!r} is ambiguous; write it like 2026-01-05T10:00:00Z")
+
+
+def _in_zone(moment: datetime, name: str) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(name))
 
 
 def _zone_of(zone: tzinfo, name: str | None, offset_s: int | None) -> int | None:

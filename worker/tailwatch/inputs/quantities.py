@@ -37,7 +37,7 @@ _DOTNET_DATE = re.compile(r"/Date\((\d+)(?:[+-]\d{4})?\)/")
 def read_time_ns(value: object, unit: Unit, zone: tzinfo = UTC, near_ms: int = 0) -> int:
     """`zone` is for a time that gives none. In the hour that a clock repeats, `near_ms` decides."""
     number = bare_number(value)
-    if isinstance(number, int):
+    if isinstance(number, int) and abs(number) < 1e60:
         return int(number * 10 ** _NS_DIGITS[unit])
     if number is not None and -1e30 < number < 1e30:
         return math.floor(Decimal(str(number)).scaleb(_NS_DIGITS[unit]))

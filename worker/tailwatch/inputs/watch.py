@@ -18,14 +18,13 @@ from tailwatch.inputs.quantities import bare_number
 from tailwatch.model.columns import Decoded, Event, Records
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import ERROR, Series
-from tailwatch.model.times import format_time, parse_time_ms
-from tailwatch.model.validity import Invalid
+from tailwatch.model.times import format_time
+from tailwatch.model.validity import OLDEST_PLAUSIBLE_MS, Invalid
 
 _ENOUGH_EVENTS = 2000
 _ENOUGH_S = 10.0  # the first batches may all come from one service
 _LATER_EVENTS = 20  # of each batch, once enough were looked at
 _FEWEST_LATENCIES = 5
-_OLDEST_PLAUSIBLE_MS = parse_time_ms("2000-01-01")
 # Typical requests read a thousand times too small, or too large, lie beyond these.
 _SMALLEST_MEDIAN_MS, _SMALLEST_GUESSED_MEDIAN_MS, _LARGEST_MEDIAN_MS = 0.05, 0.5, 5000.0
 
@@ -85,9 +84,10 @@ class InputWatch:
     def remaining_warnings(self) -> list[str]:
         """For the end of the input: those that `due_warnings` has not given."""
         was_settled, self._is_settled = self._is_settled, True
-        return [] if was_settled else self.warnings()
+        return [] if was_settled else self.warnings() + self._time_warnings()
 
     def warnings(self) -> list[str]:
+        """Of names and latencies. `check` shows the times itself."""
         if not self._looked_at:
             return []
         none_has = f"none of the {self._looked_at:,} events looked at has"
@@ -100,7 +100,7 @@ class InputWatch:
             unseen += [(setting, repr(field.path)) for setting, field in self._unseen_fields.items()]
         return [
             f"{setting} names {what}, but {none_has} it" for setting, what in unseen
-        ] + self._time_warnings() + self._unit_warnings()
+        ] + self._unit_warnings()
 
     def _note_series(self, series: Iterable[Series]) -> None:
         """The series show a label however rare it is, and a failure shows that `error` can match."""
@@ -133,7 +133,7 @@ class InputWatch:
 
     def _time_warnings(self) -> list[str]:
         """Too small a unit puts every time in 1970, as do a spreadsheet's day numbers."""
-        if self._latest_ms is None or self._latest_ms >= _OLDEST_PLAUSIBLE_MS or not self._mapped_count:
+        if self._latest_ms is None or self._latest_ms >= OLDEST_PLAUSIBLE_MS or not self._mapped_count:
             return []
         latest = format_time(self._latest_ms)
         return [f"the latest time is {latest}; check time_unit, and that the times count from 1970"]

@@ -1,7 +1,7 @@
 """Protobuf that others wrote, read into plain fields."""
 
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ _WELL_KNOWN |= {"timestamp", "type", "wrappers"}
 # Each message in these files holds one value, and stands for it.
 _WRAPPER_FILES = ("google/protobuf/wrappers.proto", "google/protobuf/struct.proto")
 _BUILT_IN_FOLDERS, _BUILT_IN_PACKAGES = ("confluent/", "google/type/"), (".confluent.", ".google.type.")
+_MEMBERS = ("seconds", "nanos", "key", "value")  # read without being named
 _MOST_INDEXES = 32
 
 
@@ -78,10 +79,13 @@ class ProtobufSchema:
             detail = f"the Protobuf record is cut short, or is not a {message.full_name}"
             raise Invalid("unreadable", detail) from None
 
-    def read(self, value: bytes, start: int) -> Any:
-        """The fields of the record from `start` on. Raises Invalid."""
+    def read(self, value: bytes, start: int, named: Collection[str] = ()) -> Any:
+        """The fields of the record from `start` on. Raises Invalid.
+
+        In a list's items only the `named` fields get their defaults: two bytes could else stand for hundreds.
+        """
         message, start = (self.message, start) if self.message else self.locate(value, start)
-        return _fields(self.parse(message, value[start:]), message)
+        return _fields(self.parse(message, value[start:]), message, {*named, *_MEMBERS}, is_in_list=False)
 
     def _add(self, given: FileDescriptorProto) -> None:
         file = FileDescriptorProto.FromString(given.SerializeToString())
@@ -150,27 +154,31 @@ def _read_index(value: bytes, at: int) -> tuple[int, int]:
     return bits >> 1, at + size
 
 
-def _fields(parsed: Any, message: Descriptor) -> Any:
+def _fields(parsed: Any, message: Descriptor, named: set[str], is_in_list: bool) -> Any:
     fields: dict[str, Any] = {}
-    for field in message.fields:
+    chosen: Iterable[FieldDescriptor] = message.fields
+    if is_in_list:
+        names = sorted(named.union(field.name for field, _ in parsed.ListFields()))
+        chosen = filter(None, map(message.fields_by_name.get, names))
+    for field in chosen:
         value = getattr(parsed, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
-            entries = (_fields(entry, field.message_type) for entry in value)
+            entries = (_fields(entry, field.message_type, named, True) for entry in value)
             fields[field.name] = {str(entry.get("key", "")): entry.get("value") for entry in entries}
         elif field.is_repeated:
-            fields[field.name] = [_value(item, field) for item in value]
+            fields[field.name] = [_value(item, field, named, True) for item in value]
         elif not field.has_presence or parsed.HasField(field.name):
-            fields[field.name] = _value(value, field)
+            fields[field.name] = _value(value, field, named, is_in_list)
         elif field.has_default_value:
-            fields[field.name] = _value(field.default_value, field)
+            fields[field.name] = _value(field.default_value, field, named, is_in_list)
     if message.file.name in _WRAPPER_FILES and not message.GetOptions().map_entry:
         return next((value for name, value in fields.items() if name != "null_value"), None)
     return fields
 
 
-def _value(value: Any, field: FieldDescriptor) -> Any:
+def _value(value: Any, field: FieldDescriptor, named: set[str], is_in_list: bool) -> Any:
     if field.message_type:
-        return _fields(value, field.message_type)
+        return _fields(value, field.message_type, named, is_in_list)
     if field.enum_type:
         with suppress(KeyError):
             return field.enum_type.values_by_number[value].name

@@ -17,6 +17,8 @@ MAX_VALUE_LENGTH = 1024  # of a label's value
 END_OF_TIME_MS = 253_370_764_800_000  # the year 9999
 # The years 2014 to 2039 in seconds. As milliseconds they would be filed, unnoticed, under January 1970.
 SECONDS_FROM, SECONDS_TO = 1_400_000_000, 2_200_000_000
+# A time that is read in too small a unit falls in January 1970. That is worth a warning.
+OLDEST_PLAUSIBLE_MS = 946_684_800_000  # the year 2000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 RejectReason = Literal[

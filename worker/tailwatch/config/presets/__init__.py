@@ -35,6 +35,8 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     the client spans that the preset leaves out. An empty list replaces them all.
     """
     preset = load_preset(str(given["preset"]))
+    if given.get("route_field") and "label" in preset:
+        preset["label"] = [text for text in preset["label"] if _name_in(text) != "route"]
     merged = preset | dict(given)
     for setting in _MERGED_BY_NAME:
         own = given.get(setting)

@@ -1,6 +1,7 @@
 """One record at a time, in plain Python. This is the reference, and the one place that gives reasons."""
 
 import codecs
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -59,6 +60,7 @@ class PlainDecoder:
         self._registry = Registry(settings.registry) if settings.registry.url else None
         self._reads_digests = isinstance(settings, RollupSettings)
         self._is_mapped, self._events_field = given.is_mapped, given.events_field
+        self._named = set(re.split(r"[.+]", ".".join([*self.mapping.paths, given.events_field or ""])))
         self._lookup_s = 0.0
         self._spans = None
         if given.format == "otlp":
@@ -186,9 +188,10 @@ class PlainDecoder:
             return self._open_framed(value, schema_id)
         if self.lines:
             return self.lines.parts(value)
-        if schema := self.own_schema:
-            has_header = isinstance(schema, WriterSchema) and value.startswith(schema.header)
-            return self._parts(schema.read(value, HEADER_BYTES if has_header else 0))
+        if isinstance(schema := self.own_schema, WriterSchema):
+            return self._parts(schema.read(value, HEADER_BYTES if value.startswith(schema.header) else 0))
+        if schema:
+            return self._parts(schema.read(value, 0, self._named))
         # A time since 1970 makes a varint whose first byte is high and even, which starts no other form.
         if value and value[0] & 0x81 == 0x80:
             return self._read_event(value, 0)
@@ -205,7 +208,7 @@ class PlainDecoder:
             return self._parts(read_json(value[start:]))
         if not isinstance(writer, WriterSchema):
             # The indexes that name a Protobuf message follow the id, wherever that is.
-            return self._parts(writer.read(frame + value[start:], id_size(frame)))
+            return self._parts(writer.read(frame + value[start:], id_size(frame), self._named))
         if writer.is_upload:
             return Upload.of_host(writer.read_as(self._upload, value, start))
         if self.is_event(writer):

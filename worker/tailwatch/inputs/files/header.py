@@ -45,14 +45,15 @@ class WantedColumns:
 
         return [path for path in self._required if not has(path)]
 
+    def has_header(self, file: InputFile) -> bool:
+        return not self.missing(self._best(file).names)
+
     def find_header(self, file: InputFile, any_header: bool) -> Header:
         """The first line that names every required column. Lines above it are titles.
 
         With `any_header`, failing that, the first of the lines with the most columns.
         """
         header = self._best(file)
-        while self.missing(header.names) and file.extend_head():
-            header = self._best(file)
         if any("\0" in line for line in file.head) and self.missing(header.names):
             raise TailwatchError(f"{file.name} is not text: save it as CSV or JSON Lines, plain or gzipped")
         if any_header and self.missing(header.names):
