@@ -8,10 +8,11 @@ from confluent_kafka.admin import AdminClient
 
 from tailwatch.check.finding import Finding
 from tailwatch.check.objectives import inspect_objectives
-from tailwatch.check.sample import OLDEST_PLAUSIBLE_MS, Sample, few_of, newest_records
+from tailwatch.check.sample import Sample, few_of, newest_records
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.times import format_time
+from tailwatch.model.validity import OLDEST_PLAUSIBLE_MS
 
 
 def inspect_input(admin: AdminClient, settings: Settings) -> Iterator[Finding]:

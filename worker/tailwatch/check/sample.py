@@ -21,14 +21,11 @@ from tailwatch.kafka.topics import partition_counts
 from tailwatch.model.columns import Event, Records, Source
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.series import Series
-from tailwatch.model.times import parse_time_ms
 from tailwatch.model.validity import Invalid
 from tailwatch.runtime.wall_clock import now_ms
 
 SAMPLED_RECORDS = 10_000
 SAMPLED_BYTES = 8 << 20
-# A time that is read in too small a unit falls in January 1970.
-OLDEST_PLAUSIBLE_MS = parse_time_ms("2000-01-01")
 _EXAMINED_EVENTS = 2000
 _TIMEOUT_S = 10
 

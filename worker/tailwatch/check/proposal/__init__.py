@@ -10,12 +10,13 @@ from tailwatch.check.proposal.judging import guess_group_by, guess_objectives
 from tailwatch.check.proposal.naming import guess_naming
 from tailwatch.check.proposal.sources import SampleSource
 from tailwatch.check.proposal.timing import guess_timing
-from tailwatch.check.sample import OLDEST_PLAUSIBLE_MS, SAMPLED_RECORDS, Sample, few_of
+from tailwatch.check.sample import SAMPLED_RECORDS, Sample, few_of
 from tailwatch.config.load import load_settings
 from tailwatch.config.presets import describe_preset, preset_names
 from tailwatch.config.settings import Settings
 from tailwatch.inputs.paths import lookup
 from tailwatch.model.errors import TailwatchError
+from tailwatch.model.validity import OLDEST_PLAUSIBLE_MS
 
 _TRIAL_RECORDS = 200
 _EXAMINED_RECORDS = 1000

@@ -9,11 +9,11 @@ from typing import get_args
 
 from tailwatch.check.proposal.columns import FieldColumns, words_of
 from tailwatch.check.proposal.guess import Guess
-from tailwatch.check.sample import OLDEST_PLAUSIBLE_MS
 from tailwatch.config.inputs import InputSettings, Unit
 from tailwatch.inputs.mapping import KAFKA_TIMESTAMP
 from tailwatch.inputs.quantities import NS_PER_MS, read_latency_ms, read_time_ns
 from tailwatch.model.times import format_time, parse_time_ms
+from tailwatch.model.validity import OLDEST_PLAUSIBLE_MS
 
 _UNITS: tuple[Unit, ...] = get_args(Unit)
 _NEWEST_PLAUSIBLE_MS = parse_time_ms("2100-01-01")
