@@ -15,6 +15,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.inputs.decoding import Decoder
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.columns import Records, Source
+from tailwatch.native.cells import PADDING
 from tailwatch.runtime.wall_clock import now_ms
 from tests.support.registry import MockRegistry
 
@@ -107,7 +108,10 @@ def batch_of(load, size_bytes):
 
     sample_bytes = sum(map(len, values(foreign.SPANS_A_RECORD)))
     count = foreign.SPANS_A_RECORD * max(1, size_bytes // sample_bytes)
-    return Records.of(Source(load.name, 0), [(b"a-service-key", value) for value in values(count)])
+    records = Records.of(Source(load.name, 0), [(b"a-service-key", value) for value in values(count)])
+    return replace(
+        records, buffer=np.pad(records.buffer, (0, PADDING)), spare_bytes=PADDING
+    )  # as the reader does
 
 
 def event_cost_ns(decoder, records, repeats):

@@ -1,6 +1,7 @@
 """For each kind of input: random settings, and a function that writes a record for them."""
 
 import json
+import random
 import struct
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -45,8 +46,8 @@ def own_events(rng, _folder, _registry):
 def json_records(rng, _folder, registry):
     shape = random_shape(rng)
     settings = random_mapping(rng, shape)
-    writer, frame = JsonWriter(rng, settings["input"]), b""
-    path = settings["input"]["events_field"] = rng.choice([None, None, "events", "b.events"])
+    writer, frame = JsonWriter(random.Random(), rng, settings["input"]), b""
+    path = settings["input"]["events_field"] = rng.choice([None, None, None, None, "events", "b.events"])
     if rng.random() < 0.1:
         settings["registry"], frame = {"url": registry.url}, registry.add("json", {}, schemaType="JSON")
 
@@ -58,13 +59,16 @@ def json_records(rng, _folder, registry):
         members += [(rng.choice(["other"] * 8 + [*KEYS, "app", "events"]), writer.text(random_text(rng)))]
         return writer.list([writer.object(members)] * 2) if rng.random() < 0.2 else writer.object(members)
 
-    return (
-        settings,
-        lambda: (
-            frame
-            + (above(path.split(".") if path else []) if path or rng.random() < 0.2 else writer.write(shape))
-        ),
-    )
+    outlines = [rng.random()]
+
+    def write():
+        """Mostly with the same members and spacing as the record before."""
+        outlines.extend([rng.random()] * (rng.random() < 0.3))
+        writer.rng.seed(outlines[-1])
+        is_list = path or rng.random() < 0.1
+        return frame + (above(path.split(".") if path else []) if is_list else writer.write(shape))
+
+    return settings, write
 
 
 def avro_records(rng, folder, registry):
@@ -107,10 +111,12 @@ def spans(rng, _folder, _registry):
     settings = random_naming(rng, lambda: rng.choice(names), "url")
     settings["input"]["format"] = "otlp"
 
+    order = rng.choice([1, -1])  # the Collector writes a message's last field first
+
     def joined(fields):
         if rng.random() < 0.02:
             fields = rng.sample([*fields, *fields[:1]], len(fields))
-        return b"".join(fields)
+        return b"".join(fields[::order])
 
     def attributes(number):
         pairs = []

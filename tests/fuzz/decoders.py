@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
+
 from tailwatch.config.settings import Settings
 from tailwatch.inputs.decoding import Decoder
-from tailwatch.inputs.decoding.fast import FastDecoder
 from tailwatch.inputs.decoding.plans.plan import Workspace
 from tailwatch.inputs.decoding.plans.table import PlanTable
+from tailwatch.native.cells import PADDING
 from tests.fuzz.cases import WRITERS
 from tests.fuzz.guard_pages import guarded
 from tests.inputs.decoding.samples import NOW_MS, mutate, records_of, rows_of, whole_events
@@ -34,7 +36,9 @@ def check_decoders(kind, seed, folder, registry):
                 if "registry" in given and value and rng.random() < 0.2:
                     headers[row], values[row] = value[:5], value[5:]
             records = records_of(values, keys, headers)
-            assert_agree(fast, plain, replace(records, buffer=guarded(records.buffer)))
+            spare = np.frombuffer(rng.randbytes(rng.choice([0, PADDING])), np.uint8)
+            buffer = guarded(np.append(records.buffer, spare))
+            assert_agree(fast, plain, replace(records, buffer=buffer, spare_bytes=len(spare)))
     return Counter(records=fast.record_count, compiled=fast.record_count - fast.slow_path.total())
 
 
@@ -49,13 +53,13 @@ def assert_agree(fast, plain, records):
 
 @contextmanager
 def guard_pages(at_start=False):
-    values_of, cells_of, finish = FastDecoder._values, Workspace.cells, PlanTable.finish
+    copy_of, cells_of, finish = Workspace.padded_copy, Workspace.cells, PlanTable.finish
 
     def guard_each(arrays):
         return arrays._make(part if isinstance(part, int) else guarded(part, at_start) for part in arrays)
 
     with (
-        patch.object(FastDecoder, "_values", lambda *call: guard_each(values_of(*call))),
+        patch.object(Workspace, "padded_copy", lambda *call: guarded(copy_of(*call), at_start)),
         patch.object(Workspace, "cells", lambda *call: guard_each(cells_of(*call))),
         patch.object(PlanTable, "finish", lambda *call: guarded(finish(*call), at_start)),
     ):

@@ -45,13 +45,15 @@ def zigzag(number):
 
 
 class JsonWriter:
-    def __init__(self, rng, given):
-        self._rng, self._given = rng, given
+    """`rng` decides a record's outline, and `value_rng` what stands in it."""
+
+    def __init__(self, rng, value_rng, given):
+        self.rng, self._value_rng, self._given = rng, value_rng, given
 
     def write(self, shape):
-        rng = self._rng
-        if rng.random() < (0.1 if shape.is_optional else 0.003):
-            return rng.choice([b"null", b"null", b"null", b"{}", b"[]", b"7", b'"a"'])
+        rng = self.rng
+        if self._value_rng.random() < (0.1 if shape.is_optional else 0.003):
+            return self._value_rng.choice([b"null", b"null", b"null", b"{}", b"[]", b"7", b'"a"'])
         if not shape.members:
             return self._leaf(shape)
         inner = shape.members.get("")
@@ -79,10 +81,8 @@ class JsonWriter:
         return self.object(written)
 
     def object(self, members):
-        if self._rng.random() < 0.05:
-            members = self._rng.sample(
-                members, len(members) - (len(members) > 0 and self._rng.random() < 0.3)
-            )
+        if self.rng.random() < 0.05:
+            members = self.rng.sample(members, len(members) - (len(members) > 0 and self.rng.random() < 0.3))
         return b"{%b}" % self._joined(
             [self.text(name) + self._space() + b":" + self._space() + value for name, value in members]
         )
@@ -91,19 +91,19 @@ class JsonWriter:
         return b"[%b]" % self._joined(items)
 
     def text(self, text):
-        spelled = json.dumps(text, ensure_ascii=self._rng.random() < 0.5)
+        spelled = json.dumps(text, ensure_ascii=self.rng.random() < 0.5)
         return encoded(
-            spelled.replace("zone", "z\\u006Fne").replace("/", "\\/") if self._rng.random() < 0.1 else spelled
+            spelled.replace("zone", "z\\u006Fne").replace("/", "\\/") if self.rng.random() < 0.1 else spelled
         )
 
     def _joined(self, parts):
         return self._space() + (b"," + self._space()).join(parts) + self._space()
 
     def _space(self):
-        return self._rng.choice([b""] * 8 + [b" ", b"\r\n\t "])
+        return self.rng.choice([b""] * 8 + [b" ", b"\r\n\t "])
 
     def _leaf(self, shape):
-        value = leaf_value(self._rng, shape, self._given)
+        value = leaf_value(self._value_rng, shape, self._given)
         if shape.kind == "decimal":
             return b"%de-%d" % value
         if shape.kind in ("instant", "local", "duration"):
@@ -112,7 +112,7 @@ class JsonWriter:
                 if shape.variant % 5
                 else b'{"seconds":%d,"nanos":%d}' % divmod(value, 10**9)
             )
-        return self.text(value) if isinstance(value, str) else json.dumps(value).encode()
+        return encoded(json.dumps(value, ensure_ascii=self._value_rng.random() < 0.5))
 
 
 class AvroWriter:

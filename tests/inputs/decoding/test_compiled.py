@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from benchmarks.decoding import DECODED, add_schemas, batch_of, settings_of
 from tailwatch.config.settings import Settings
-from tailwatch.inputs.decoding import Decoder, fast
+from tailwatch.inputs.decoding import Decoder
 from tailwatch.inputs.decoding.plain import PlainDecoder
+from tailwatch.inputs.decoding.plans import portions
 from tailwatch.model.validity import MAX_RECORD_EVENTS
 from tailwatch.native import key_table
 from tailwatch.runtime.wall_clock import now_ms
@@ -101,6 +103,34 @@ def test_evidence_for_one_span_reads_only_that_span(monkeypatch):
     assert 0 < sum(sizes) < 600
 
 
+def reversed_fields(message):
+    """As the Collector writes a message: its last field first."""
+    written = []
+    for field, value in reversed(message.ListFields()):
+        if field.message_type:
+            written += [
+                message_field(field.number, reversed_fields(one))
+                for one in (value if field.is_repeated else [value])
+            ]
+        else:
+            written.append(type(message)(**{field.name: value}).SerializeToString())
+    return b"".join(written)
+
+
+def test_spans_are_compiled_whatever_the_order_of_their_fields():
+    load = DECODED["spans"]
+    usual = batch_of(load, 0).value(0)
+    backwards = reversed_fields(TracesData.FromString(usual))
+    assert backwards != usual
+    decoder = Decoder(
+        Settings(group_by="route,host.name", input={"preset": "otlp", "route_field": "url.path"})
+    )
+    one, other = (decoder.decode(records_of([value]), now_ms()) for value in (usual, backwards))
+    assert len(rows_of(one)) == 500
+    assert (rows_of(one), one.events[0].event(77)) == (rows_of(other), other.events[0].event(77))
+    assert not decoder.slow_path
+
+
 @pytest.mark.parametrize("in_header", [False, True])
 def test_each_message_of_a_registered_protobuf_schema_has_its_own_plan(registry, in_header):
     text = """syntax = "proto3";
@@ -154,7 +184,7 @@ def test_keys_that_collide_stay_apart(monkeypatch):
 
 
 def test_a_large_batch_is_read_in_portions(monkeypatch):
-    monkeypatch.setattr(fast, "PORTION_BYTES", 1000)
+    monkeypatch.setattr(portions, "PORTION_BYTES", 1000)
     values = [None, *(json.dumps([event(latency_ms=n)] * 2).encode() for n in range(30)), avro_event()]
     keys = [b"key %d" % (n % 3) for n in range(len(values))]
     assert slow_path_of(values, keys, input={"service_field": "kafka:key"}) == {"invalid": 1}

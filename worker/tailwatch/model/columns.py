@@ -43,6 +43,7 @@ class Records:
     only_parts: dict[int, tuple[tuple[int, ...], int]] = field(default_factory=dict)
     # A file's records may be far larger than Kafka's, and their other fields are labels too.
     from_file: bool = False
+    spare_bytes: int = 0  # at the buffer's end. With enough of them, a decoder need not copy it
 
     @classmethod
     def of(

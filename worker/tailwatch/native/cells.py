@@ -23,7 +23,7 @@ KIND_BITS, KIND_MASK = 8, 0xFF
 
 UNSURE = -1  # in place of a count of events: the record is left to the plain decoder
 ROOT = 1  # where in its table a plan says how a record starts. The word before it is always 0
-STACK_SIZE = 256
+STACK_SIZE, OUTLINE_SIZE = 256, 1024
 MOST_EVENTS = 50_000  # in one record
 # Words and vectors are read whole, so up to this many bytes past a value's end. They affect no result.
 SLACK = 256
@@ -32,9 +32,9 @@ PADDING = SLACK + SCRATCH + SLACK
 
 
 class Values(NamedTuple):
-    """The values of some records. Walkers trust `number_heads` to have checked that they lie in `data`."""
+    """The values of some records. `number_heads` checks that they lie in `data`."""
 
-    data: Bytes  # a copy of their buffer, which a walker may change, and then PADDING
+    data: Bytes  # their buffer and then PADDING. The JSON walker changes it, so it gets a copy
     rows: Ints  # which of the batch's records to read
     starts: Ints  # by row
     lengths: Ints
@@ -46,7 +46,8 @@ class Cells(NamedTuple):
     width: int
     rows: Ints  # the record that each event came from. Its length limits the number of events
     extents: Ints  # where a record can hold several events, EXTENT_WORDS for each
-    stack: Ints  # for the walker's own use
+    stack: Ints  # these two are for the walker's own use
+    outline: Ints
 
 
 EVENT_START, EVENT_END, RESOURCE_START, RESOURCE_END, EXTENT_WORDS = range(5)

@@ -1,8 +1,11 @@
 """Kafka's four codecs, for compiled callers.
 
 Each expands `data[at:end]` into `out` from `to`, and returns where its output ends, `CORRUPT` or `FULL`.
-It may scribble on `out` past that end. LZ4 and Snappy are decoded here, since setting up a library's
-frame decoder costs more than a small batch does. Their own checksums are skipped: the batch's covers them.
+It may scribble on `out` past that end.
+
+LZ4 and Snappy are decoded here because on events, whose matches are short and near, this is faster than
+liblz4 and libsnappy called from the same loop: see `benchmarks/codecs.py`. Their own checksums are skipped,
+as the batch's covers them.
 """
 
 import ctypes
@@ -130,7 +133,7 @@ def _lz4_usual_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, fi
         start = at + 1 + extended
         distance, extended = little16(data, start + literals), ((token & 15) + 1) >> 4
         length = 4 + (token & 15) + (byte(data, start + literals + 2) & -extended)
-        if length > _LONGEST_MATCH or not _STEP <= distance <= to + literals - first:
+        if length > _LONGEST_MATCH or not min(length, _STEP) <= distance <= to + literals - first:
             break
         _usual_sequence(data, start, literals, out, to, distance, length)
         at, to = start + literals + 2 + extended, to + literals + length
@@ -221,7 +224,7 @@ def _snappy_usual_sequences(
         if (
             literals > _LONGEST_LITERAL
             or not 1 <= kind <= 2
-            or not _STEP <= distance <= to + literals - first
+            or not min(length, _STEP) <= distance <= to + literals - first
         ):
             break
         _usual_sequence(data, at + 1, literals, out, to, distance, length)

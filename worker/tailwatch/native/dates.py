@@ -9,9 +9,9 @@ The fraction and the offset may be left out.
 import numpy as np
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.native.compiling import Bytes, called, inlined
-from tailwatch.native.decimals import POWERS_OF_TEN, read_digits
-from tailwatch.native.intrinsics import byte, bytes_within, get, little32
+from tailwatch.native.compiling import Bytes, inlined
+from tailwatch.native.decimals import POWERS_OF_TEN, from_digits
+from tailwatch.native.intrinsics import byte, bytes_within, get, little32, little64
 from tailwatch.native.scanning import count_digits
 
 NO_TIME = -1
@@ -26,7 +26,7 @@ _FIRST_YEAR, _END_YEAR = 1970, 2200
 _MONTH_STARTS = np.arange(12 * (_END_YEAR - _FIRST_YEAR) + 1).astype("M8[M]").astype("M8[D]").astype(np.int32)
 
 
-@called
+@inlined
 def read_date_ns(data: Bytes, at: int, end: int, zone: Ints) -> int:
     """Nanoseconds since 1970, cut to whole microseconds; or NO_TIME."""
     digits = bytes_within(data, at, 0x30, 0x39)
@@ -58,7 +58,7 @@ def read_date_ns(data: Bytes, at: int, end: int, zone: Ints) -> int:
         if not 0 < count <= (9 if is_iso else 6):
             return NO_TIME
         kept = min(count, 6)
-        time_ns += read_digits(data, at + 1, at + 1 + kept, 0)[0] * get(POWERS_OF_TEN, 9 - kept)
+        time_ns += from_digits(little64(data, at + 1), kept) * get(POWERS_OF_TEN, 9 - kept)
         at += 1 + count
     if at == end:
         return from_local_ns(time_ns, zone)

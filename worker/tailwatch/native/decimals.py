@@ -25,14 +25,34 @@ def read_digits(data: Bytes, at: int, end: int, number: int) -> tuple[int, int]:
         count = min(8, stop - at)
         if number >= get(SCALABLE_BELOW, count):
             return 0, FAR
-        # Join neighbours into pairs, fours and then all eight, with one multiplication each.
-        word = little64(data, at) << 64 - 8 * count
-        word = shift_right((word & 0x0F0F0F0F0F0F0F0F) * (10 << 8 | 1), 8)
-        word = shift_right((word & 0x00FF00FF00FF00FF) * (100 << 16 | 1), 16)
-        word = shift_right((word & 0x0000FFFF0000FFFF) * (10_000 << 32 | 1), 32)
-        number = number * get(POWERS_OF_TEN, count) + word
+        number = number * get(POWERS_OF_TEN, count) + from_digits(little64(data, at), count)
         at += 8
     return number, stop
+
+
+@inlined
+def from_digits(word: int, count: int) -> int:
+    """Its first one to eight. Joins neighbours into pairs, fours and all eight, with a multiplication each."""
+    word = shift_right((word << 64 - 8 * count & 0x0F0F0F0F0F0F0F0F) * (10 << 8 | 1), 8)
+    word = shift_right((word & 0x00FF00FF00FF00FF) * (100 << 16 | 1), 16)
+    return shift_right((word & 0x0000FFFF0000FFFF) * (10_000 << 32 | 1), 32)
+
+
+@inlined
+def read_short_decimal(data: Bytes, at: int, size: int) -> tuple[int, int]:
+    """The digits and decimals of one like 12 or 12.5, with up to 7 and 8 digits. Else digits of -1."""
+    whole = min(count_digits(data, at), size)
+    decimals = size - whole - 1
+    if not 0 < whole < 8:
+        return -1, 0
+    digits = from_digits(little64(data, at), whole)
+    if whole == size:
+        return digits, 0
+    if byte(data, at + whole) != _DOT or not 0 < decimals <= min(8, count_digits(data, at + whole + 1)):
+        return -1, 0
+    return digits * get(POWERS_OF_TEN, decimals) + from_digits(
+        little64(data, at + whole + 1), decimals
+    ), decimals
 
 
 @called

@@ -1,14 +1,17 @@
 """Reads Tailwatch's own Avro events straight into columns.
 
-The Avro walker could do it by a plan, but takes several times as long (see `benchmarks/decoding.py`).
+The Avro walker could do it by a plan, but takes over twice as long (see `benchmarks/decoding.py`).
 """
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.native.avro_walker import read_block_count, read_string
-from tailwatch.native.cells import KIND_BITS, ROOT, TEXT, Cells, Values, clear
+from tailwatch.native.cells import ABSENT, KIND_BITS, PADDING, ROOT, TEXT, Cells, Values, clear
 from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.intrinsics import as_float, byte, get, little64, put
-from tailwatch.native.key_table import KeyTable, begin_key, end_key, extend_key
+from tailwatch.native.intrinsics import as_float, byte, count_equal, get, little64, put
+from tailwatch.native.key_table import UNREAD, KeyTable, begin_key, end_key, extend_key
 from tailwatch.native.scanning import FAR, find_name, from_zigzag, read_varint
 
 _NULL_BRANCH, _STRING_BRANCH = 0, 2
@@ -24,17 +27,28 @@ def walk_events(
     keys: KeyTable,
     times_ms: Ints,
     latencies_ms: Floats,
-    numbers: Ints,
-) -> int:
-    """Returns the number of events. The plan lists the wanted labels, and gives each one's cell plus one."""
-    data, words, labels, count = values.data, cells.words, get(table, ROOT), 0
+    meanings: NDArray[np.int32],
+    must_match_first: bool,
+) -> None:
+    """Fills a place in the columns for each row. The plan lists the wanted labels, each with its cell plus one.
+
+    With `must_match_first` the rows need not be sorted: one whose prefix is not the first row's is UNREAD.
+    """
+    data, words, labels, prefix_bytes = values.data, cells.words, get(table, ROOT), values.prefix_bytes
+    model = get(values.starts, get(values.rows, 0))
+    checked = prefix_bytes if must_match_first else 0
     for index in range(len(values.rows)):
-        row = get(values.rows, index)
-        at, end = (
-            get(values.starts, row) + values.prefix_bytes,
-            get(values.starts, row) + get(values.lengths, row),
+        put(meanings, index, UNREAD)
+        start, length = (
+            get(values.starts, get(values.rows, index)),
+            get(values.lengths, get(values.rows, index)),
         )
-        bits, at = read_varint(data, at)
+        if not (prefix_bytes < length and 0 <= start <= len(data) - PADDING - length):
+            continue
+        if count_equal(data, start, model) < checked:
+            continue
+        end = start + length
+        bits, at = read_varint(data, start + prefix_bytes)
         if at + 9 > end:
             continue
         latency_ms, branch, at = as_float(little64(data, at)), byte(data, at + 8), at + 9
@@ -47,19 +61,17 @@ def walk_events(
         if at != end:
             continue
 
-        # Most jobs group by no label, so a key without any is shorter, as if of another plan.
-        first, last, hashed = begin_key(keys, plan if has_labels else -plan)
-        last, hashed = extend_key(keys, first, last, hashed, data, _text(service, service_end), service)
-        cell = 0
+        first, cell = begin_key(keys), 0
+        last, hashed = extend_key(
+            keys, first, first, keys.seed, 0, data, _text(service, service_end), service
+        )
         while has_labels and cell < cells.width:
-            last, hashed = extend_key(keys, first, last, hashed, data, get(words, cell), get(words, cell + 1))
-            cell += 2
-        put(numbers, count, end_key(keys, first, last, hashed))
-        put(times_ms, count, from_zigzag(bits))
-        put(latencies_ms, count, latency_ms)
-        put(cells.rows, count, row)
-        count += 1
-    return count
+            tag, start, cell = get(words, cell), get(words, cell + 1), cell + 2
+            if tag != ABSENT:
+                last, hashed = extend_key(keys, first, last, hashed, cell, data, tag, start)
+        put(meanings, index, end_key(keys, first, last, hashed, plan))
+        put(times_ms, index, from_zigzag(bits))
+        put(latencies_ms, index, latency_ms)
 
 
 @inlined

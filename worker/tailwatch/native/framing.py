@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.native.cells import SLACK, Values, scratch_start
-from tailwatch.native.compiling import compiled
+from tailwatch.native.cells import PADDING, Values
+from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import get, little64, put
 
 # A head's number is the first byte, or from FIRST_PREFIX on stands for a fingerprint or a registry's id.
@@ -19,24 +19,33 @@ def number_heads(
 ) -> None:
     """Give each row its head's number, and each head that is met one of its rows in `examples`."""
     data, unused = values.data, FIRST_PREFIX
+    last_prefix, last_head = (0, 0), NO_HEAD
     for index in range(len(values.rows)):
         row = get(values.rows, index)
         start, length, head = get(values.starts, row), get(values.lengths, row), NO_HEAD
-        if 0 < length <= most_bytes and 0 <= start <= scratch_start(data) - SLACK - length:
-            word = little64(data, start)
-            is_single_object = word & 0xFFFF == _SINGLE_OBJECT_MAGIC
-            if not is_single_object and not (has_frames and word & 0xFF == 0):
-                head = word & 0xFF
-            elif length >= (_SINGLE_OBJECT_BYTES if is_single_object else _FRAME_BYTES):
+        if 0 < length <= most_bytes and 0 <= start <= len(data) - PADDING - length:
+            prefix = _prefix(data, start, has_frames)
+            if prefix[0] == 1:
+                head = prefix[1]
+            elif prefix[0] <= length:
+                if prefix == last_prefix:
+                    put(heads, index, last_head)
+                    continue
                 head = FIRST_PREFIX
-                while head < unused:
-                    other = get(values.starts, get(examples, head))
-                    if (word ^ little64(data, other)) & 0xFF_FFFF_FFFF == 0 and (
-                        not is_single_object or little64(data, start + 2) == little64(data, other + 2)
-                    ):
-                        break
+                while head < unused and prefix != _prefix(
+                    data, get(values.starts, get(examples, head)), True
+                ):
                     head += 1
-                unused = min(max(unused, head + 1), NO_HEAD)
+                unused, last_prefix, last_head = min(max(unused, head + 1), NO_HEAD), prefix, head
         put(heads, index, head)
         if get(examples, head) < 0:
             put(examples, head, row)
+
+
+@inlined
+def _prefix(data: Bytes, at: int, has_frames: bool) -> tuple[int, int]:
+    """Its length, and the bytes that tell it from others of that length."""
+    word = little64(data, at)
+    if word & 0xFFFF == _SINGLE_OBJECT_MAGIC:
+        return _SINGLE_OBJECT_BYTES, little64(data, at + 2)
+    return (_FRAME_BYTES, word & 0xFF_FFFF_FFFF) if has_frames and word & 0xFF == 0 else (1, word & 0xFF)

@@ -72,6 +72,18 @@ def _bytes_within(_: Any, data: Any, at: Any, least: Any, most: Any) -> Any:
     return numba.int64(data, numba.int64, numba.uint8, numba.uint8), generate
 
 
+def _count_equal(_: Any, data: Any, at: Any, other: Any) -> Any:
+    """For how many bytes, up to VECTOR, the two places hold the same."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(_I8, VECTOR)
+        pair = (_load(context, builder, signature, (args[0], place), kind, VECTOR) for place in args[1:])
+        differences = builder.bitcast(builder.icmp_unsigned("!=", *pair), ir.IntType(VECTOR))
+        return builder.zext(builder.cttz(differences, cgutils.false_bit), _I64)
+
+    return numba.int64(data, numba.int64, numba.int64), generate
+
+
 def _copy(_: Any, out: Any, to: Any, data: Any, at: Any, size: Any) -> Any:
     """Volatile, or LLVM spends seconds vectorizing loops that run once or twice."""
 
@@ -147,7 +159,8 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
     return numba.int64(numba.int64, numba.int64), generate
 
 
-bytes_within, copy, crc_word, get, put = map(_declare, (_bytes_within, _copy, _crc_word, _get, _put))
+bytes_within, count_equal = map(_declare, (_bytes_within, _count_equal))
+copy, crc_word, get, put = map(_declare, (_copy, _crc_word, _get, _put))
 multiply_add, shift_right, as_float, widen_float = map(
     _declare, (_multiply_add, _shift_right, _as_float, _widen_float)
 )

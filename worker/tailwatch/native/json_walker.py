@@ -1,6 +1,9 @@
-"""Follows a plan through JSON records, and checks the grammar of all that it skips."""
+"""Follows a plan through JSON records, and checks the grammar of all that it skips.
 
-import numpy as np
+Most records have the same members in the same order as the one before. So a full walk leaves an outline:
+the gaps of text between the record's values, and the node of each value. A later record that has the very
+same gaps needs only its values read, which takes a third of the time.
+"""
 
 from tailwatch.digest.arrays import Ints
 from tailwatch.native.cells import (
@@ -8,11 +11,9 @@ from tailwatch.native.cells import (
     EVENT_END,
     EVENT_START,
     EXTENT_WORDS,
-    JSON_NUMBER,
     KIND_BITS,
+    KIND_MASK,
     MOST_EVENTS,
-    NULL,
-    OPAQUE,
     ROOT,
     STACK_SIZE,
     TEXT,
@@ -22,9 +23,10 @@ from tailwatch.native.cells import (
     clear,
     fill,
 )
-from tailwatch.native.compiling import Bytes, called, compiled, inlined
-from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, get, little32, put, trailing_zeros
-from tailwatch.native.scanning import FAR, count_digits, find_name, may_hold_json
+from tailwatch.native.compiling import Bytes, compiled, inlined
+from tailwatch.native.intrinsics import VECTOR, byte, count_equal, get, put
+from tailwatch.native.json_scalars import QUOTE, find_string_end, read_literal, unescape
+from tailwatch.native.scanning import FAR, find_name, may_hold_json
 
 # A plan is made of nodes, each of which describes a value. Node 0 stands for a value that is skipped.
 ROLE = 0
@@ -39,26 +41,32 @@ PAIR, PAIR_KEY, PAIR_VALUE = 3, 4, 5  # an item such as {"key": ..., "value": ..
 ABOVE_EVENTS, EVENT = 6, 7
 DEFER = 8
 
-_QUOTE, _BACKSLASH, _COLON, _COMMA, _DOT, _MINUS, _PLUS, _ZERO, _E, _U, _SPACE = b'"\\:,.-+0eu '
+_COLON, _COMMA, _SPACE = b":, "
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST = b"{}["
 _WHITESPACE = sum(1 << code for code in b" \t\r\n")
-_NULL, _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"null", b"true", b"fals"))
-_ESCAPED = np.full(256, -1, np.int8)
-_ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-_HEX_DIGITS = np.full(256, -1, np.int8)
-_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _NOT_YET, _TAKEN = -1, -2
+# An outline says whether it is whole. Then each entry has a gap's start and end, and the next value's node.
+_IS_WHOLE, _FIRST_ENTRY, _ENTRY_WORDS, _NO_VALUE = 0, 1, 3, -1
 
 
 @compiled
 def walk_json(values: Values, table: Ints, cells: Cells) -> int:
     """Returns the number of events."""
     count = 0
+    put(cells.outline, _IS_WHOLE, False)
     for index in range(len(values.rows)):
         row = get(values.rows, index)
         start = get(values.starts, row)
         at, end = start + values.prefix_bytes, start + get(values.lengths, row)
-        count = max(count, _read_record(values.data, at, end, table, cells, row, count))
+        may_follow = get(cells.outline, _IS_WHOLE) and count < len(cells.rows)
+        if may_follow and _follow_outline(values.data, at, end, table, cells, count * cells.width):
+            put(cells.rows, count, row)
+            put(cells.extents, EXTENT_WORDS * count + EVENT_START, at)
+            put(cells.extents, EXTENT_WORDS * count + EVENT_END, end)
+            count += 1
+        else:
+            put(cells.outline, _IS_WHOLE, False)
+            count = max(count, _read_record(values.data, at, end, table, cells, row, count))
     return count
 
 
@@ -72,16 +80,18 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
     """
     words, stack, most_events = cells.words, cells.stack, min(len(cells.rows), count + MOST_EVENTS)
     parent, closer, state, depth, marks = get(table, ROOT), 0, _NOT_YET, 0, 0
+    entry, gap = _FIRST_ENTRY, at
     while True:
         node = parent
         at = _skip_space(data, at, end)
         if closer == _CLOSE_OBJECT:
-            if byte(data, at) != _QUOTE:
+            if byte(data, at) != QUOTE:
                 return UNSURE
             start = at + 1
             stop, at = _read_string(data, start, end, parent != 0)
             if at >= end:
                 return UNSURE
+            entry = entry if stop + 1 == at else FAR  # its text has been changed
             at = _skip_space(data, at, end)
             if byte(data, at) != _COLON:
                 return UNSURE
@@ -105,6 +115,8 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
         if first | 0x20 == _OPEN_OBJECT:  # or a list
             if cell >= 0 or role in (PAIR_KEY, DEFER):
                 return UNSURE
+            if role == ABOVE_EVENTS or (role == EVENT and first == _OPEN_LIST):
+                entry = FAR
             if first == _OPEN_LIST:
                 node = get(table, node + ITEM) if node else 0
                 if role >= ABOVE_EVENTS and not node:
@@ -118,26 +130,29 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
                 marks = 0
             opened, at = first + 2, at + 1
         else:
-            if first == _QUOTE:
+            if first == QUOTE:
                 stop, at = _read_string(data, start + 1, end, node != 0)
                 tag, payload = TEXT | (stop - start - 1) << KIND_BITS, start + 1
             else:
-                tag, payload, at = _read_literal(data, at)
+                tag, payload, at = read_literal(data, at)
                 stop = at
             if at >= end or role >= ABOVE_EVENTS:
                 return UNSURE
             if cell >= 0 and not fill(words, count * cells.width + cell, tag, payload):
                 return UNSURE
+            if role != PAIR_KEY:
+                entry, gap = _note(cells.outline, entry, gap, start, node), at
             if role == PAIR_KEY:
-                if state != _NOT_YET or first != _QUOTE:
+                if state != _NOT_YET or first != QUOTE:
                     return UNSURE
+                entry = entry if stop + 1 == at else FAR
                 state = find_name(table, get(table, node + NAMES), data, payload, stop)
                 if state:
                     if marks & get(table, state + MARK):
                         return UNSURE
                     marks |= get(table, state + MARK)
-            elif first == _QUOTE and node and get(table, node + NAMES) and role <= LABELS:
-                opened = _QUOTE if may_hold_json(data, payload, stop) else 0
+            elif first == QUOTE and node and get(table, node + NAMES) and role <= LABELS:
+                opened = QUOTE if may_hold_json(data, payload, stop) else 0
                 if opened and (cell >= 0 or role == LABELS or byte(data, payload) != _OPEN_OBJECT):
                     return UNSURE
 
@@ -149,8 +164,8 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
             put(stack, depth + 2, state)
             put(stack, depth + 3, at)
             parent, closer, state, depth = node, opened, _NOT_YET, depth + 4
-            if opened == _QUOTE:
-                at, end, state = payload, stop, end
+            if opened == QUOTE:
+                at, end, state, entry = payload, stop, end, FAR
                 continue
             at = _skip_space(data, at, end)
             if byte(data, at) != closer:
@@ -159,8 +174,11 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
         while True:  # close all that ends here
             at = _skip_space(data, at, end)
             if depth == 0:
-                return count if at == end else UNSURE
-            if closer == _QUOTE:
+                if at != end:
+                    return UNSURE
+                put(cells.outline, _IS_WHOLE, _note(cells.outline, entry, gap, end, _NO_VALUE) != FAR)
+                return count
+            if closer == QUOTE:
                 if at != end:
                     return UNSURE
                 at, end = get(stack, depth - 1), state
@@ -179,9 +197,8 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
                 elif role == PAIR and state > 0:
                     # Jaeger has no `value`, but a member for each type. The whole pair stands for it.
                     start, cell = get(stack, depth - 1), count * cells.width + get(table, state + CELL)
-                    if get(table, state + NAMES) or not fill(
-                        words, cell, BYTES | (at - start) << KIND_BITS, start
-                    ):
+                    tag, entry = BYTES | (at - start) << KIND_BITS, FAR
+                    if get(table, state + NAMES) or not fill(words, cell, tag, start):
                         return UNSURE
             depth -= 4
             parent, closer, state = get(stack, depth), get(stack, depth + 1), get(stack, depth + 2)
@@ -196,87 +213,56 @@ def _skip_space(data: Bytes, at: int, end: int) -> int:
 
 @inlined
 def _read_string(data: Bytes, start: int, end: int, is_needed: bool) -> tuple[int, int]:
-    """Where its text ends, and the position after its closing quote or FAR.
-
-    If it is needed, its escapes are undone in place, which can only shorten it.
-    """
-    at, first_escape = start, FAR
-    while at < end:
-        stops = bytes_within(data, at, _QUOTE, _QUOTE) | bytes_within(data, at, _BACKSLASH, _BACKSLASH)
-        stops |= bytes_within(data, at, 0, _SPACE - 1)
-        if not stops:
-            at += VECTOR
-            continue
-        at += trailing_zeros(stops)
-        if byte(data, at) == _QUOTE:
-            is_escaped = is_needed and first_escape < at < end
-            return _unescape(data, first_escape, at) if is_escaped else at, at + 1
-        first_escape = min(first_escape, at)
-        at = _read_escape(data, at)[1] if byte(data, at) == _BACKSLASH else FAR
-    return start, FAR
-
-
-@called
-def _read_escape(data: Bytes, at: int) -> tuple[int, int]:
-    """The code point, and the position after the escape or FAR."""
-    if byte(data, at + 1) != _U:
-        code = get(_ESCAPED, byte(data, at + 1))
-        return code, at + 2 if code >= 0 else FAR
-    code = _read_hex(data, at + 2)
-    if not 0xD800 <= code < 0xE000:
-        return code, at + 6 if code >= 0 else FAR
-    low = _read_hex(data, at + 8) - 0xDC00
-    is_pair = code < 0xDC00 and 0 <= low < 0x400 and byte(data, at + 6) == _BACKSLASH
-    return 0x10000 + ((code - 0xD800) << 10) + low, at + 12 if is_pair and byte(data, at + 7) == _U else FAR
+    """Where its text ends, with its escapes undone if it is needed; and the position after it."""
+    after, has_escapes = find_string_end(data, start, end)
+    return unescape(
+        data, start, after - 1
+    ) if has_escapes and is_needed and after <= end else after - 1, after
 
 
 @inlined
-def _read_hex(data: Bytes, at: int) -> int:
-    """Four digits. Negative if they are not."""
-    code = 0
-    for digit in range(4):
-        code = code << 4 | get(_HEX_DIGITS, byte(data, at + digit))
-    return code
-
-
-@called
-def _unescape(data: Bytes, at: int, end: int) -> int:
-    to = at
-    while at < end:
-        code, following = byte(data, at), 0
-        if code == _BACKSLASH:
-            code, at = _read_escape(data, at)
-            following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)  # bytes of UTF-8
+def _follow_outline(data: Bytes, at: int, end: int, table: Ints, cells: Cells, first_word: int) -> bool:
+    """Read a record that differs from the outlined one only in its strings, numbers, booleans and nulls."""
+    outline, words, entry, has_escapes = cells.outline, cells.words, _FIRST_ENTRY, False
+    clear(words, first_word, first_word + cells.width)
+    while True:
+        gap, gap_end, node = get(outline, entry), get(outline, entry + 1), get(outline, entry + 2)
+        while gap_end - gap > VECTOR and at <= end and count_equal(data, at, gap) == VECTOR:
+            at, gap = at + VECTOR, gap + VECTOR
+        if at > end or count_equal(data, at, gap) < gap_end - gap:
+            return False
+        start = at + gap_end - gap
+        if node == _NO_VALUE or start >= end:
+            break
+        is_escaped, entry = False, entry + _ENTRY_WORDS
+        if byte(data, start) == QUOTE:
+            at, is_escaped = find_string_end(data, start + 1, end)
+            tag, payload = TEXT | (at - start - 2) << KIND_BITS, start + 1
         else:
-            at += 1
-        put(data, to, 0xFF80 >> following | code >> 6 * following if following else code)
-        to += 1
-        while following:
-            following -= 1
-            put(data, to, 0x80 | code >> 6 * following & 0x3F)
-            to += 1
-    for unused in range(to, end):
-        put(data, unused, 0)  # so that no other JSON looks the same
-    return to
+            tag, payload, at = read_literal(data, start)
+        if node:
+            is_searched = get(table, node + NAMES) != 0 and tag & KIND_MASK == TEXT
+            if is_searched and (is_escaped or may_hold_json(data, payload, at - 1)):
+                return False
+            if get(table, node + CELL) >= 0:
+                fill(words, first_word + get(table, node + CELL), tag, payload)
+                has_escapes |= is_escaped
+    if node != _NO_VALUE or start != end:
+        return False
+    # Only now may the record be changed, as it will not be read again.
+    for cell in range(first_word, first_word + cells.width if has_escapes else 0, 2):
+        tag, start = get(words, cell), get(words, cell + 1)
+        if tag & KIND_MASK == TEXT:
+            put(words, cell, TEXT | (unescape(data, start, start + (tag >> KIND_BITS)) - start) << KIND_BITS)
+    return True
 
 
 @inlined
-def _read_literal(data: Bytes, start: int) -> tuple[int, int, int]:
-    """A number, true, false or null: its cell, and the position after it or FAR."""
-    at = start + (byte(data, start) == _MINUS)
-    digits = count_digits(data, at)
-    if digits == 0:
-        word = little32(data, start)
-        if word == _NULL or word == _TRUE:  # noqa: SIM109
-            return NULL if word == _NULL else OPAQUE, 1, start + 4
-        return OPAQUE, 0, start + 5 if word == _FALS and byte(data, start + 4) == _E else FAR
-    is_valid = digits == 1 or byte(data, at) != _ZERO
-    at += digits
-    if byte(data, at) == _DOT:
-        digits = count_digits(data, at + 1)
-        at, is_valid = at + 1 + digits, is_valid and digits > 0
-    if byte(data, at) | 0x20 == _E:
-        at += 1 + (byte(data, at + 1) == _MINUS) + (byte(data, at + 1) == _PLUS)
-        digits = count_digits(data, at)
-        at, is_valid = at + digits, is_valid and 0 < digits <= 2  # more could overflow
-    return JSON_NUMBER | (at - start) << KIND_BITS, start, at if is_valid else FAR
+def _note(outline: Ints, entry: int, gap: int, gap_end: int, node: int) -> int:
+    """Returns the place of the next entry, or FAR if this record gives no outline."""
+    if entry + _ENTRY_WORDS > len(outline):
+        return FAR
+    put(outline, entry, gap)
+    put(outline, entry + 1, gap_end)
+    put(outline, entry + 2, node)
+    return entry + _ENTRY_WORDS

@@ -32,19 +32,22 @@ MARK = 2  # bits that no two fields of one message may share: of duplicates, onl
 CELL, TAG = 3, 4  # where among an event's words the value goes, or -1; and its tag
 DETAIL = 5
 
-MESSAGE = 0  # DETAIL is the message, for these four
-RESOURCE = 1  # its events share the cells that it fills before them
-SCOPE = 2  # lies between a resource and its events
+MESSAGE = 0  # DETAIL is the message, for the first four
+GROUP = 1  # a resource and its events, in any order. They share the cells before CELL
+RESOURCE = 2
 EVENT = 3  # CELL is the first of the cells that are its own
-KEY = 4  # of a pair. DETAIL lists the wanted keys, and gives a field whose DETAIL describes the rest
+PAIR = (
+    4  # DETAIL lists the wanted keys, and gives for each a field whose DETAIL describes the rest of the pair
+)
 STRING = 5  # if DETAIL is set, the plan goes on into any JSON in it, so that is deferred
 NUMBER = 6  # DETAIL is the highest, or -1 for any 64 bits
 ZIGZAG, FLOAT32 = 7, 8  # likewise
 SECONDS_PART = 9  # of a Timestamp or a Duration. DETAIL is its unit in nanoseconds
 PACKED = 10  # DETAIL is the size of each number, or 0 for varints
 DEFER = 11
-OTHER_KEYS = TAG  # of a KEY: the message that describes the rest of a pair that is not wanted
+OTHER_KEYS = TAG  # of a PAIR: the message that describes the rest of a pair that is not wanted
 
+_KEY_NUMBER = 1
 _MOST_SECONDS = 4_000_000_000
 
 
@@ -66,79 +69,113 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
     """Each turn acts on one field, whose value is `bits` or else lies from `start` to `at`."""
     words, stack, width = cells.words, cells.stack, cells.width
     field, wire_type, bits, start, at = get(table, ROOT), LENGTH_PREFIXED, 0, at, end
-    message = depth = marks = parts = resource_start = resource_end = 0
-    event_depth, field_start = -1, 0
-    if count >= len(cells.rows) - 1:
-        return UNSURE
+    message = depth = marks = shared_words = group_first = resource_start = resource_end = 0
+    event_depth = group_depth = -1
+    # The last row of cells holds what a group's events share.
+    most_events, shared = min(len(cells.rows) - 1, count + MOST_EVENTS), (len(cells.rows) - 1) * width
+    first_word = shared
     while True:
-        action, detail, entered = get(table, field + ACTION), get(table, field + DETAIL), 0
-        if (wire_type != get(table, field + WIRE_TYPE) and action != PACKED) or marks & get(
-            table, field + MARK
-        ):
+        action, detail = get(table, field + ACTION), get(table, field + DETAIL)
+        if wire_type != get(table, field + WIRE_TYPE) and action != PACKED:
+            return UNSURE
+        if marks & get(table, field + MARK):
             return UNSURE
         marks |= get(table, field + MARK)
-        if action <= EVENT:
-            if action != MESSAGE:
-                parts += 1
-                if parts > MOST_EVENTS or count >= len(cells.rows) - 1:
+        if action <= PAIR:
+            stop = at
+            if action == PAIR:
+                key, key_end, start, stop = _split_pair(data, start, at)
+                if stop > at:
                     return UNSURE
-                if action == SCOPE:
-                    resource_end = resource_end if marks == -1 else field_start
-                    marks = -1  # nothing that its events share may come after them
-                else:
-                    clear(words, count * width + get(table, field + CELL), (count + 1) * width)
-                    if action == RESOURCE:
-                        resource_start = resource_end = start
-                if action == EVENT:
-                    event_depth = depth
-                    put(cells.rows, count, row)
-                    put(cells.extents, EXTENT_WORDS * count + EVENT_START, start)
-                    put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
-                    put(cells.extents, EXTENT_WORDS * count + RESOURCE_START, resource_start)
-                    put(cells.extents, EXTENT_WORDS * count + RESOURCE_END, resource_end)
+                wanted = find_name(table, detail, data, key, key_end)
+                detail = get(table, wanted + DETAIL if wanted else field + OTHER_KEYS)
+                if wanted:
+                    if marks & get(table, wanted + MARK):
+                        return UNSURE
+                    marks |= get(table, wanted + MARK)
+            elif action == EVENT:
+                if count >= most_events:
+                    return UNSURE
+                event_depth, first_word = depth, count * width
+                clear(words, first_word + get(table, field + CELL), first_word + width)
+                put(cells.rows, count, row)
+                put(cells.extents, EXTENT_WORDS * count + EVENT_START, start)
+                put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
+            elif action == GROUP:
+                group_depth, group_first, shared_words = depth, count, get(table, field + CELL)
+                resource_start = resource_end = 0
+                clear(words, shared, shared + shared_words)
+            elif action == RESOURCE:
+                resource_start, resource_end = start, at
             if depth + 4 > STACK_SIZE:
                 return UNSURE
             put(stack, depth, message)
             put(stack, depth + 1, end)
             put(stack, depth + 2, marks)
-            message = entered = detail
-            at, end, marks, depth = start, at, 0, depth + 4
-        elif action == KEY:
-            wanted = find_name(table, detail, data, start, at)
-            message = get(table, field + OTHER_KEYS)
-            if wanted:
-                outer_marks = get(stack, depth - 2)
-                if outer_marks & get(table, wanted + MARK):
-                    return UNSURE
-                put(stack, depth - 2, outer_marks | get(table, wanted + MARK))
-                message = entered = get(table, wanted + DETAIL)
+            put(stack, depth + 3, at)
+            message, at, end, marks, depth = detail, start, stop, 0, depth + 4
+            _fill_defaults(table, get(table, message + DEFAULTS), words, first_word)
         elif action == PACKED:
             if wire_type == LENGTH_PREFIXED and not _is_packed(data, start, at, detail):
                 return UNSURE
-        elif not _keep(data, start, at, bits, table, field, words, count * width):
+        elif not _keep(data, start, at, bits, table, field, words, first_word):
             return UNSURE
-        default = get(table, entered + DEFAULTS) if entered else 0
-        while default and get(table, default) >= 0:
-            put(words, count * width + get(table, default), get(table, default + 1))
-            put(words, count * width + get(table, default) + 1, 0)
-            default += 2
 
         field = 0
         while not field:
             while at == end:
                 depth -= 4
                 if depth == event_depth:
-                    count, event_depth = count + 1, -1
-                    for word in range(count * width, count * width + width if depth else 0):
-                        put(words, word, get(words, word - width))
+                    count, event_depth, first_word = count + 1, -1, shared
+                elif depth == group_depth:
+                    _share(cells, group_first, count, shared_words, resource_start, resource_end)
+                    group_depth = -1
                 if depth == 0:
                     return count
-                message, end, marks = get(stack, depth), get(stack, depth + 1), get(stack, depth + 2)
-            field_start = at
+                message, end = get(stack, depth), get(stack, depth + 1)
+                marks, at = get(stack, depth + 2), get(stack, depth + 3)
             number, wire_type, bits, start, at = _read_field(data, at, end)
             if at > end:
                 return UNSURE
             field = get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
+
+
+@inlined
+def _split_pair(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
+    """Where the key lies, which comes first or last, and where the rest does. That ends at FAR if not."""
+    number, wire_type, _, key, key_end = _read_field(data, start, end)
+    rest, rest_end = key_end, end
+    if number != _KEY_NUMBER and key_end < end:
+        rest, rest_end = start, key_end
+        number, wire_type, _, key, key_end = _read_field(data, rest_end, end)
+        rest_end = rest_end if key_end == end else FAR
+    is_key = number == _KEY_NUMBER and wire_type == LENGTH_PREFIXED and key_end <= end
+    return key, key_end, rest, rest_end if is_key else FAR
+
+
+@inlined
+def _fill_defaults(table: Ints, default: int, words: Ints, first_word: int) -> None:
+    while default and get(table, default) >= 0:
+        put(words, first_word + get(table, default), get(table, default + 1))
+        put(words, first_word + get(table, default) + 1, 0)
+        default += 2
+
+
+@inlined
+def _share(
+    cells: Cells, event: int, end: int, word_count: int, resource_start: int, resource_end: int
+) -> None:
+    """Give a group's events what was read from its resource."""
+    shared = (len(cells.rows) - 1) * cells.width
+    while event < end:
+        word = 0
+        while word < word_count:
+            put(cells.words, event * cells.width + word, get(cells.words, shared + word))
+            put(cells.words, event * cells.width + word + 1, get(cells.words, shared + word + 1))
+            word += 2
+        put(cells.extents, EXTENT_WORDS * event + RESOURCE_START, resource_start)
+        put(cells.extents, EXTENT_WORDS * event + RESOURCE_END, resource_end)
+        event += 1
 
 
 @inlined

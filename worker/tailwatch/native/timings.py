@@ -14,11 +14,13 @@ from tailwatch.native.decimals import (
     SCALABLE_BELOW,
     SHORT,
     read_decimal,
+    read_digits,
+    read_short_decimal,
     to_float,
     to_short_decimal,
 )
 from tailwatch.native.intrinsics import as_float, copy, get, put
-from tailwatch.native.scanning import word_at
+from tailwatch.native.scanning import count_digits, word_at
 
 _NS_PER_MS, MS_DIGITS = 1_000_000, 6
 _LONGEST_SPELLING = 48
@@ -66,10 +68,7 @@ def read_timings(data: Bytes, cells: Cells, timing: Timing, times_ms: Ints, late
             is_sure = is_sure and doubt_ns == 0
         else:
             tag, payload = get(words, first + timing.latency), get(words, first + timing.latency + 1)
-            if tag == kinds.FLOAT and timing.latency_unit_digits == MS_DIGITS:
-                latency_ms = as_float(payload)
-            else:
-                latency_ms = _read_latency_ms(data, tag, payload, timing.latency_unit_digits)
+            latency_ms = _read_latency_ms(data, tag, payload, timing.latency_unit_digits)
         if not 0 <= latency_ms < _LONGEST_LATENCY_MS:
             latency_ms, is_sure = np.nan, False
         elif timing.end.whole < 0:
@@ -90,7 +89,17 @@ def _read_time(data: Bytes, words: Ints, first: int, time: TimeCells, zone: Ints
         return _scaled(payload, tag >> KIND_BITS), 0
     if tag == kinds.ABSENT and time.date >= 0:
         tag, payload = _join(data, words, first + time.date, first + time.clock)
-    return _convert_time(data, tag, payload, time.unit_digits, zone)
+    kind, size = tag & KIND_MASK, tag >> KIND_BITS
+    if kind == kinds.LOCAL_TIME:
+        return from_local_ns(_scaled(payload, size), zone), 0
+    if kind == kinds.TEXT or kind == kinds.JSON_NUMBER:
+        if count_digits(data, payload) >= size:
+            number, after = read_digits(data, payload, payload + size, 0)
+            return _scaled(number, time.unit_digits) if after == payload + size else NO_TIME, 0
+        time_ns = read_date_ns(data, payload, payload + size, zone)
+        if time_ns != NO_TIME:
+            return time_ns, 0
+    return _convert_time(data, tag, payload, time.unit_digits)
 
 
 @inlined
@@ -112,14 +121,7 @@ def _join(data: Bytes, words: Ints, date: int, clock: int) -> tuple[int, int]:
 
 
 @called
-def _convert_time(data: Bytes, tag: int, payload: int, unit_digits: int, zone: Ints) -> tuple[int, int]:
-    kind, size = tag & KIND_MASK, tag >> KIND_BITS
-    if kind == kinds.LOCAL_TIME:
-        return from_local_ns(_scaled(payload, size), zone), 0
-    if kind == kinds.TEXT and size <= _LONGEST_SPELLING:
-        time_ns = read_date_ns(data, payload, payload + size, zone)
-        if time_ns != NO_TIME:
-            return time_ns, 0
+def _convert_time(data: Bytes, tag: int, payload: int, unit_digits: int) -> tuple[int, int]:
     digits, decimals, number, unit_digits = _read_number(data, tag, payload, unit_digits, False)
     if digits >= 0:
         if not -18 <= unit_digits - decimals <= 18:
@@ -134,10 +136,22 @@ def _convert_time(data: Bytes, tag: int, payload: int, unit_digits: int, zone: I
     return int(time_ns_float), 2 + int(time_ns_float * 2.0**-51)
 
 
-@called
+@inlined
 def _read_latency_ms(data: Bytes, tag: int, payload: int, unit_digits: int) -> float:
-    if tag == kinds.DURATION:
-        return to_float(payload, MS_DIGITS)
+    digits, decimals, kind = -1, 0, tag & KIND_MASK
+    if kind == kinds.FLOAT and unit_digits == MS_DIGITS:
+        return as_float(payload)
+    if kind == kinds.TEXT or kind == kinds.JSON_NUMBER:
+        digits, decimals = read_short_decimal(data, payload, tag >> KIND_BITS)
+    elif kind == kinds.INTEGER or kind == kinds.DURATION:
+        digits, decimals = payload, unit_digits if kind == kinds.DURATION else 0
+    if digits >= 0:
+        return to_float(digits, decimals + MS_DIGITS - unit_digits)
+    return _convert_latency_ms(data, tag, payload, unit_digits)
+
+
+@called
+def _convert_latency_ms(data: Bytes, tag: int, payload: int, unit_digits: int) -> float:
     digits, decimals, number, unit_digits = _read_number(data, tag, payload, unit_digits, True)
     if digits >= 0:
         return to_float(digits, decimals + MS_DIGITS - unit_digits)

@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from tailwatch.inputs.decoding.slow_path import REASON_CODES, SlowPathLog, summa
 from tailwatch.inputs.decoding.uploads import Upload, gather_uploads
 from tailwatch.model.columns import Decoded, Event, Events, Records, Reject
 from tailwatch.model.validity import END_OF_TIME_MS, Invalid
+
+if TYPE_CHECKING:
+    from tailwatch.inputs.decoding.fast import FastDecoder
 
 
 class Decoder:
@@ -46,29 +50,14 @@ class Decoder:
         self._is_retry = True
         if self._table.is_full:
             self._table = SeriesTable(self._settings.group_by)
-        slow: Counter[str] = Counter()
         if self._fast:
-            parts, left = self._fast.decode(records, latest_ms, self._table)
-            if left.any():
-                plain_parts, upload_rows = self._decode_plainly(
-                    records, np.flatnonzero(left).tolist(), latest_ms
-                )
-                parts += plain_parts
-                left[upload_rows] = 0  # a digest stands for many events, so it needs no faster path
-                left[[reject.row for part in plain_parts for reject in part.rejects]] = REASON_CODES[
-                    "invalid"
-                ]
-                slow.update(
-                    {reason: int(np.count_nonzero(left == code)) for reason, code in REASON_CODES.items()}
-                )
-            slow["naming"] += self._fast.take_costly_keys()
-            slow = +slow
+            parts, slow = self._decode_fast(self._fast, records, latest_ms)
+            self.slow_path.update(slow)
+            self._log.add(len(records), slow)
         else:
             parts, _ = self._decode_plainly(records, range(len(records)), latest_ms)
         self._is_retry = False
         self.record_count += len(records)
-        self.slow_path += slow
-        self._log.add(len(records), slow)
         return Decoded(
             [events for part in parts for events in part.events if len(events)],
             [uploads for part in parts for uploads in part.uploads],
@@ -83,6 +72,22 @@ class Decoder:
 
     def slow_path_summary(self) -> str | None:
         return summarize(self.record_count, self.slow_path) if self.slow_path else None
+
+    def _decode_fast(
+        self, fast: "FastDecoder", records: Records, latest_ms: int
+    ) -> tuple[list[Decoded], dict[str, int]]:
+        """Also gives how many records took the slow path, by reason."""
+        parts, left = fast.decode(records, latest_ms, self._table)
+        slow = dict.fromkeys(REASON_CODES, 0)
+        if left.any():
+            more, upload_rows = self._decode_plainly(records, np.flatnonzero(left).tolist(), latest_ms)
+            parts += more
+            left[upload_rows] = 0  # a digest stands for many events, so it needs no faster path
+            left[[reject.row for part in more for reject in part.rejects]] = REASON_CODES["invalid"]
+            slow = {reason: int(np.count_nonzero(left == code)) for reason, code in REASON_CODES.items()}
+        # A record of many spans can bring many keys.
+        slow["naming"] += min(fast.take_costly_keys(), len(records) - sum(slow.values()))
+        return parts, {reason: count for reason, count in slow.items() if count}
 
     def _decode_plainly(
         self, records: Records, rows: Iterable[int], latest_ms: int

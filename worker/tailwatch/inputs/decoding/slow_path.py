@@ -20,11 +20,11 @@ class SlowPathLog:
         self._slow: Counter[str] = Counter()
         self._told: set[str] = set()
 
-    def add(self, records: int, slow: Counter[str]) -> None:
+    def add(self, records: int, slow: dict[str, int]) -> None:
         self._records += records
         if not slow:
             return
-        self._slow += slow
+        self._slow.update(slow)
         if self._slow.total() >= _ENOUGH_RECORDS:
             reason, count = self._slow.most_common(1)[0]
             if reason not in self._told and count >= _ENOUGH_SHARE * self._records:

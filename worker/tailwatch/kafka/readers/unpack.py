@@ -10,6 +10,7 @@ from tailwatch.kafka.readers.pool import Pool
 from tailwatch.model.columns import Records, Source
 from tailwatch.model.errors import TailwatchError
 from tailwatch.native import record_batches
+from tailwatch.native.cells import PADDING
 from tailwatch.native.codecs import CORRUPT, FULL, Codecs
 from tailwatch.native.compiling import Bytes
 from tailwatch.native.record_batches import BAD_CRC, COLUMNS, ID_ROW, OLD_FORMAT
@@ -88,9 +89,9 @@ class Unpacker:
             )
         fetched.data = fetched.data[passed:]
         schema_ids = _schema_ids(buffer, columns[ID_ROW:, :ids])
-        buffer, columns = buffer[:used], columns[:ID_ROW, :rows]
+        buffer, columns = buffer[: used + PADDING], columns[:ID_ROW, :rows]
         if used < BUFFER_BYTES // 16:  # so that a holder of few records does not keep whole blocks
-            buffer, columns = buffer.copy(), columns.copy()
+            buffer, columns = buffer[:used].copy(), columns.copy()
         offset, timestamp_ms, key_start, key_length, value_start, value_length = columns
         return Records(
             source=fetched.source,
@@ -103,6 +104,7 @@ class Unpacker:
             value_length=value_length,
             schema_ids=schema_ids,
             next_offset=next_offset,
+            spare_bytes=len(buffer) - used,
         )
 
 

@@ -44,33 +44,29 @@ def plan_otlp(table: PlanTable, places: SpanCells) -> int:
         Wanted(below=frozenset(parts.items())).members(),
         {Span.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_span)},
     )
-    event = planner.field(actions.EVENT, cell=2 * len(places.of_resource), detail=span)
+    shared_words = 2 * len(places.of_resource)
+    event = planner.field(actions.EVENT, cell=shared_words, detail=span)
     scope = planner.message(ScopeSpans.DESCRIPTOR, {}, {ScopeSpans.SPANS_FIELD_NUMBER: event})
-    resource = planner.message(
-        Resource.DESCRIPTOR,
-        {},
-        {Resource.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_resource)},
-    )
-    group = {
-        ResourceSpans.RESOURCE_FIELD_NUMBER: planner.field(
-            actions.MESSAGE, mark=table.new_mark(), detail=resource
-        ),
-        ResourceSpans.SCOPE_SPANS_FIELD_NUMBER: planner.field(actions.SCOPE, detail=scope),
+    shared = {Resource.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_resource)}
+    resource = planner.message(Resource.DESCRIPTOR, {}, shared)
+    fields = {
+        ResourceSpans.RESOURCE_FIELD_NUMBER: planner.field(actions.RESOURCE, mark=1, detail=resource),
+        ResourceSpans.SCOPE_SPANS_FIELD_NUMBER: planner.field(actions.MESSAGE, detail=scope),
         _OLD_SCOPE_SPANS: planner.defer,
     }
-    groups = planner.field(
-        actions.RESOURCE, cell=0, detail=planner.message(ResourceSpans.DESCRIPTOR, {}, group)
-    )
+    group = planner.message(ResourceSpans.DESCRIPTOR, {}, fields)
+    groups = planner.field(actions.GROUP, cell=shared_words, detail=group)
     top = planner.message(TracesData.DESCRIPTOR, {}, {TracesData.RESOURCE_SPANS_FIELD_NUMBER: groups})
     return planner.field(actions.MESSAGE, detail=top)
 
 
 def lone_span(data: memoryview, extents: list[int]) -> bytes:
-    """A record that holds only this span, and all that stood before the scopes of its resource."""
+    """A record that holds only this span, and its resource."""
     span = data[extents[cells.EVENT_START] : extents[cells.EVENT_END]].tobytes()
     resource = data[extents[cells.RESOURCE_START] : extents[cells.RESOURCE_END]].tobytes()
     scope = _wrapped(ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, _wrapped(ScopeSpans.SPANS_FIELD_NUMBER, span))
-    return _wrapped(TracesData.RESOURCE_SPANS_FIELD_NUMBER, resource + scope)
+    group = _wrapped(ResourceSpans.RESOURCE_FIELD_NUMBER, resource) + scope
+    return _wrapped(TracesData.RESOURCE_SPANS_FIELD_NUMBER, group)
 
 
 def _attributes(planner: ProtobufPlanner, table: PlanTable, cell_by_path: Mapping[str, int]) -> int:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.inputs.decoding.plans.table import NO_CELL
 from tailwatch.model.columns import Records
 from tailwatch.native import cells as kinds
-from tailwatch.native.cells import EXTENT_WORDS, KIND_BITS, STACK_SIZE, Cells, Values
+from tailwatch.native.cells import EXTENT_WORDS, KIND_BITS, OUTLINE_SIZE, PADDING, STACK_SIZE, Cells, Values
+from tailwatch.native.compiling import Bytes
 from tailwatch.native.event_walker import walk_events
-from tailwatch.native.key_table import KeyTable, number_keys
+from tailwatch.native.json_walker import walk_json
+from tailwatch.native.key_table import UNREAD, KeyTable, look_up_keys
 from tailwatch.native.timings import MS_DIGITS, Timing, read_timings
 
 _SMALLEST_EVENT_BYTES = 32  # a record of several events that are smaller still may be left over
@@ -28,7 +31,7 @@ class Walked(NamedTuple):
     rows: Ints
     times_ms: Ints  # negative where it is unsure of the time or the latency
     latencies_ms: Floats  # NaN where it is unsure of the latency
-    keys: Ints
+    meanings: NDArray[np.int32]  # of their keys
     extents: Ints  # only where the plan has `lone_event`. This and `rows` last until the next walk
 
 
@@ -37,14 +40,21 @@ class Workspace:
 
     def __init__(self) -> None:
         self._words = np.empty(0, np.int64)
-        self._stack = np.zeros(STACK_SIZE, np.int64)
+        self._stack, self._outline = np.zeros(STACK_SIZE, np.int64), np.zeros(OUTLINE_SIZE, np.int64)
+        self._data = np.empty(0, np.uint8)
 
-    def cells(self, capacity: int, width: int, word_count: int) -> Cells:
-        rows_end, extents_end = capacity, capacity * (1 + EXTENT_WORDS)
-        if len(self._words) < extents_end + word_count:
-            self._words = np.empty(2 * (extents_end + word_count), np.int64)
-        words = self._words[extents_end : extents_end + word_count]
-        return Cells(words, width, self._words[:rows_end], self._words[rows_end:extents_end], self._stack)
+    def padded_copy(self, buffer: Bytes) -> Bytes:
+        if len(self._data) < len(buffer) + PADDING:
+            self._data = np.zeros(2 * len(buffer) + PADDING, np.uint8)
+        self._data[: len(buffer)] = buffer
+        return self._data[: len(buffer) + PADDING]
+
+    def cells(self, capacity: int, width: int) -> Cells:
+        extents_end, words_end = capacity * (1 + EXTENT_WORDS), capacity * (1 + EXTENT_WORDS + width)
+        if len(self._words) < words_end:
+            self._words = np.empty(2 * words_end, np.int64)
+        rows, extents = self._words[:capacity], self._words[capacity:extents_end]
+        return Cells(self._words[extents_end:words_end], width, rows, extents, self._stack, self._outline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +66,15 @@ class EventPlan:
     width: int
     lone_event = None
 
-    def read(self, _: Records, values: Values, workspace: Workspace, keys: KeyTable) -> Walked:
-        size = len(values.rows)
-        cells = workspace.cells(size, self.width, self.width)
-        times_ms, latencies_ms, numbers = np.empty(size, np.int64), np.empty(size), cells.extents[:size]
-        count = walk_events(values, self.table, cells, self.number, keys, times_ms, latencies_ms, numbers)
-        return Walked(
-            cells.rows[:count], times_ms[:count], latencies_ms[:count], numbers[:count], numbers[:0]
-        )
+    def read(
+        self, _: Records, values: Values, workspace: Workspace, keys: KeyTable, is_guess: bool = False
+    ) -> Walked:
+        """With `is_guess`, only the first record is known to be one of them."""
+        times_ms, latencies_ms, meanings = _columns(len(values.rows))
+        cells = workspace.cells(1, self.width)
+        walk_events(values, self.table, cells, self.number, keys, times_ms, latencies_ms, meanings, is_guess)
+        kept = slice(None) if (is_read := meanings != UNREAD).all() else is_read
+        return Walked(values.rows[kept], times_ms[kept], latencies_ms[kept], meanings[kept], cells.extents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +84,16 @@ class Plan:
     width: int
     walk: Walker
     timing: Timing
-    key_parts: Ints  # for `number_keys`
+    key_parts: Ints  # for `look_up_keys`
     kafka_key_cell: int = NO_CELL
     kafka_time_cell: int = NO_CELL
     lone_event: LoneEvent | None = None  # where a record can hold several
 
     def read(self, records: Records, values: Values, workspace: Workspace, keys: KeyTable) -> Walked:
-        capacity = (
-            1 + len(values.rows) + (len(values.data) // _SMALLEST_EVENT_BYTES if self.lone_event else 0)
-        )
-        cells = workspace.cells(capacity, self.width, capacity * self.width)
+        more_events = len(values.data) // _SMALLEST_EVENT_BYTES if self.lone_event else 0
+        cells = workspace.cells(1 + len(values.rows) + more_events, self.width)
+        if self.walk is walk_json and values.data is records.buffer:
+            values = values._replace(data=workspace.padded_copy(records.buffer))
         count = self.walk(values, self.table, cells)
         rows = cells.rows[:count]
         words = cells.words[: count * self.width].reshape(count, self.width)
@@ -93,11 +104,14 @@ class Plan:
         if (cell := self.kafka_time_cell) != NO_CELL:
             words[:, cell] = kinds.INSTANT | MS_DIGITS << KIND_BITS
             words[:, cell + 1] = records.timestamp_ms[rows]
-        times_ms, latencies_ms, numbers = (
-            np.empty(count, np.int64),
-            np.empty(count),
-            np.empty(count, np.int64),
-        )
+        times_ms, latencies_ms, meanings = _columns(count)
         read_timings(values.data, cells, self.timing, times_ms, latencies_ms)
-        number_keys(values.data, cells, self.key_parts, self.table, self.number, keys, numbers)
-        return Walked(rows, times_ms, latencies_ms, numbers, cells.extents[: count * EXTENT_WORDS])
+        look_up_keys(values.data, cells, self.key_parts, self.table, self.number, keys, meanings)
+        return Walked(rows, times_ms, latencies_ms, meanings, cells.extents[: count * EXTENT_WORDS])
+
+
+AnyPlan = Plan | EventPlan
+
+
+def _columns(size: int) -> tuple[Ints, Floats, NDArray[np.int32]]:
+    return np.empty(size, np.int64), np.empty(size), np.empty(size, np.int32)

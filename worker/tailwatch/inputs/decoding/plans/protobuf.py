@@ -1,6 +1,6 @@
 """Plans for the Protobuf walker."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor as Field
@@ -120,22 +120,17 @@ class ProtobufPlanner:
         return self.field(action, wire_type, mark, wanted.cell, tag, detail), tag
 
     def pairs(self, value_by_key: Mapping[str, tuple[int, list[int]]], other_values: int) -> int:
-        """Repeated messages that start with a key. Each wanted key gives its value's field and defaults."""
+        """Repeated messages of a key and a value. Each wanted key gives its value's field and defaults."""
 
-        def rest(value: int, defaults: Iterable[int]) -> int:
-            listed = self._table.add(*defaults, -1)
+        def rest(value: int, defaults: list[int]) -> int:
+            listed = self._table.add(*defaults, -1) if defaults else 0
             return self._table.add(listed, _VALUE + 1, self.defer, self.defer, value, 0)
 
         entries = {
-            key: self.field(actions.KEY, mark=self._table.new_mark(), detail=rest(*value))
+            key: self.field(actions.MESSAGE, mark=self._table.new_mark(), detail=rest(*value))
             for key, value in value_by_key.items()
         }
-        if "" in entries:  # a writer may leave an empty key out
-            raise NoPlan
-        others = rest(other_values, ())
-        key = self.field(actions.KEY, tag=others, detail=self._table.add_names(entries))
-        start = self._table.add(0, _VALUE + 1, self.defer, key, self.defer, self.defer)
-        return self.field(actions.MESSAGE, detail=start)
+        return self.field(actions.PAIR, tag=rest(other_values, []), detail=self._table.add_names(entries))
 
     def _repeated(self, field: Any, wanted: Wanted) -> int:
         if wanted.cell != NO_CELL:

@@ -10,7 +10,7 @@ import numpy as np
 from tailwatch.config.settings import Settings
 from tailwatch.digest.arrays import Ints
 from tailwatch.inputs.decoding.plain import PlainDecoder
-from tailwatch.inputs.decoding.plans.plan import EventPlan, Plan
+from tailwatch.inputs.decoding.plans.plan import AnyPlan, EventPlan, Plan
 from tailwatch.inputs.decoding.plans.planner import Planner
 from tailwatch.inputs.decoding.plans.table import NoPlan
 from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
@@ -23,7 +23,7 @@ from tailwatch.runtime.registry import id_size
 
 
 class Layout(NamedTuple):
-    plan: Plan | EventPlan | None
+    plan: AnyPlan | None
     prefix_bytes: int = 0  # before the datum
     message_indexes: bytes = b""  # the last of those bytes, in Protobuf that is framed for a registry
 
@@ -37,16 +37,25 @@ class Sorter:
     def __init__(self, settings: Settings, plain: PlainDecoder) -> None:
         self._plain = plain
         self._planner = Planner(settings.input, plain.mapping)
+        self._events = self._planner.events()
         self._reads_spans = settings.input.format == "otlp"
         self._has_registry = bool(settings.registry.url) and not self._reads_spans
         self._plan = lru_cache(maxsize=256)(_plan_or_none)
         self._by_first_byte: dict[int, Layout] = {NO_HEAD: _PLAIN}
 
-    def sort(self, records: Records, values: Values) -> Iterator[tuple[Plan | EventPlan | None, Values]]:
+    def sort(self, records: Records, values: Values) -> Iterator[tuple[AnyPlan | None, Values]]:
         """None stands for the plain decoder. Raises RegistryUnavailable."""
         for header, rows in self._by_header(records, values.rows):
             for layout, own in self._by_head(records, values._replace(rows=rows), header):
-                yield layout.plan, values._replace(rows=own, prefix_bytes=layout.prefix_bytes)
+                if len(own):
+                    yield layout.plan, values._replace(rows=own, prefix_bytes=layout.prefix_bytes)
+
+    def guess(self, records: Records, values: Values) -> tuple[EventPlan, Values] | None:
+        """If the first record is one of our own events, all may be, and then they need no sorting."""
+        header = load_schema("event").header
+        if (records.value(values.rows[0]) or b"").startswith(header):
+            return self._events, values._replace(prefix_bytes=len(header))
+        return None
 
     def _by_header(self, records: Records, rows: Ints) -> Iterator[tuple[bytes, Ints]]:
         if not (records.schema_ids and self._has_registry):
@@ -65,20 +74,20 @@ class Sorter:
         rows = values.rows
         heads, examples = np.empty(len(rows), np.int16), np.full(HEADS, -1)
         number_heads(values, self._has_registry and not header, MAX_RECORD_BYTES, heads, examples)
-        present = np.flatnonzero(examples >= 0).tolist()
         known = {NO_HEAD: _PLAIN} if header else self._by_first_byte
         heads_by_layout: dict[Layout, list[int]] = defaultdict(list)
-        for head in present:
+        for head in np.flatnonzero(examples >= 0).tolist():
             layout = known.get(head) or self._layout(records.value(examples[head]) or b"", header)
             heads_by_layout[layout].append(head)
             if head < FIRST_PREFIX:
                 known[head] = layout
+        if len(heads_by_layout) == 1:
+            yield from self._by_message(records, rows, next(iter(heads_by_layout)), header)
+            return
         for layout, own in heads_by_layout.items():
             is_own = np.zeros(HEADS, np.bool_)
             is_own[own] = True
-            yield from self._by_message(
-                records, rows if own == present else rows[is_own.take(heads)], layout, header
-            )
+            yield from self._by_message(records, rows.compress(is_own.take(heads)), layout, header)
 
     def _by_message(
         self, records: Records, rows: Ints, layout: Layout, header: bytes
@@ -102,7 +111,7 @@ class Sorter:
     def _layout(self, value: bytes, header: bytes) -> Layout:
         planner, schema, event_header = self._planner, self._plain.own_schema, load_schema("event").header
         if value.startswith(event_header):
-            return Layout(self._plan(planner.events), len(event_header))
+            return Layout(self._events, len(event_header))
         if value.startswith(load_schema("upload").header):
             return _PLAIN
         if self._reads_spans:
@@ -120,7 +129,7 @@ class Sorter:
         if schema:
             return Layout(self._plan(planner.protobuf, schema.message))
         if value[0] & 0x81 == 0x80:
-            return Layout(self._plan(planner.events))
+            return Layout(self._events)
         return Layout(self._plan(planner.json)) if value[0] in b"{[ \t\r\n" else _PLAIN
 
     def _framed_layout(self, value: bytes, header: bytes) -> Layout:
@@ -136,11 +145,11 @@ class Sorter:
                 Layout(self._plan(planner.protobuf, message), end, value[start:end]) if end >= 0 else _PLAIN
             )
         if self._plain.is_event(writer):
-            return Layout(self._plan(planner.events), start)
+            return Layout(self._events, start)
         return _PLAIN if writer.is_upload else Layout(self._plan(planner.avro, writer), start)
 
 
-def _plan_or_none(make: Callable[..., Plan | EventPlan], *schema: Any) -> Plan | EventPlan | None:
+def _plan_or_none(make: Callable[..., Plan], *schema: Any) -> Plan | None:
     try:
         return make(*schema)
     except (NoPlan, RecursionError):

@@ -1,0 +1,65 @@
+"""The way back from a walked event to its record, for the plain decoder to read it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tailwatch.digest.arrays import Ints
+from tailwatch.inputs.decoding.plain import Content, PlainDecoder
+from tailwatch.inputs.decoding.plans.plan import AnyPlan, LoneEvent, Walked
+from tailwatch.model.columns import Event, Records
+from tailwatch.native.cells import EXTENT_WORDS, Values
+
+
+@dataclass
+class EventSource:
+    plain: PlainDecoder
+    records: Records
+    latest_ms: int
+    rows: Ints  # by event
+    record_count: int
+    prefix_bytes: int
+    # Where records hold several events:
+    lone_event: LoneEvent | None = None
+    extents: Ints | None = None
+
+    @classmethod
+    def of(
+        cls,
+        plain: PlainDecoder,
+        records: Records,
+        latest_ms: int,
+        plan: AnyPlan,
+        values: Values,
+        walked: Walked,
+    ) -> Self:
+        """Keeps nothing that the next walk overwrites."""
+        rows = walked.rows
+        count = len(rows) - (int(np.count_nonzero(rows[1:] == rows[:-1])) if plan.lone_event else 0)
+        rows = values.rows if len(rows) == count == len(values.rows) else rows.copy()
+        source = cls(plain, records, latest_ms, rows, count, values.prefix_bytes)
+        if count < len(rows):
+            source.lone_event, source.extents = (
+                plan.lone_event,
+                walked.extents.reshape(-1, EXTENT_WORDS).copy(),
+            )
+        return source
+
+    def whole(self, event: int) -> Event:
+        return self.read(event, whole=True).events[0]
+
+    def read(self, event: int, whole: bool) -> Content:
+        """Only this event, without the hundreds that may share its record. Raises Invalid."""
+        records, row = self.records, int(self.rows[event])
+        if self.lone_event is None or self.extents is None:
+            return self.plain.read(records, row, self.latest_ms, whole)
+        data = records.buffer.data
+        prefix = data[records.value_start[row] :][: self.prefix_bytes].tobytes()
+        pair = records.key(row), prefix + self.lone_event(data, self.extents[event].tolist())
+        alone = replace(
+            Records.of(records.source, [pair], records.offset[row], records.timestamp_ms[row]),
+            schema_ids={0: records.schema_ids[row]} if row in records.schema_ids else {},
+            from_file=records.from_file,
+        )
+        return self.plain.read(alone, 0, self.latest_ms, whole)
