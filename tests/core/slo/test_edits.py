@@ -72,7 +72,11 @@ def test_after_an_edit_orphans_are_removed_and_nothing_false_fires(edited, expec
     alerts += job.run(REQUESTS, 7)
     assert told(alerts) == expected
     assert not any(one["labels"].get("route") == "/cart" for one in alerts)
-    firing = {identity for identity, one in {alert_identity(one): one for one in job.alerts}.items() if not one["reason"]}
+    firing = {
+        identity
+        for identity, one in {alert_identity(one): one for one in job.alerts}.items()
+        if not one["reason"]
+    }
     assert firing == set(map(alert_identity, job.statuses["shop"]["alerts"]))
 
 
@@ -102,7 +106,10 @@ def test_a_series_whose_data_an_edit_takes_away_is_removed_and_not_missed(edited
 
 def spent(job):
     verdict = job.verdict()
-    return [round(1 - verdict.get(key, verdict["budget_remaining"]), 9) for key in ("budget_remaining", "budget_remaining_min")]
+    return [
+        round(1 - verdict.get(key, verdict["budget_remaining"]), 9)
+        for key in ("budget_remaining", "budget_remaining_min")
+    ]
 
 
 def test_an_edited_threshold_starts_with_its_history_exact_at_a_cut_and_bounded_elsewhere():
@@ -123,6 +130,14 @@ def test_an_edited_threshold_starts_with_its_history_exact_at_a_cut_and_bounded_
     job.read_history()
     [new] = [one for one in job.statuses["shop"]["verdicts"] if one["objective"] == "new"]
     assert -49 <= new["budget_remaining_min"] < 1 - 29.9 < new["budget_remaining"] <= -9
+
+
+def test_a_service_that_an_edit_takes_in_starts_with_its_history_though_a_busier_one_leaves():
+    job = LiveEngine(HOUR // 2, window="30m", objectives=[{"threshold": "500ms", "service": "big"}])
+    job.run(traffic(10_000, service="big") + traffic(997) + traffic(3, 2000.0), 5)
+    job.reload(window="30m", objectives=[{"threshold": "500ms", "service": "shop"}])
+    job.read_history()
+    assert job.verdict()["budget_remaining"] == -2
 
 
 def test_a_brief_fault_after_an_edit_is_not_taken_for_an_hour_of_burning():

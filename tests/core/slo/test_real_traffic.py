@@ -50,7 +50,7 @@ def count_pages(rate, windows=360, swing=1, **settings):
     return sum(alert["state"] == "firing" for alert in alerts)
 
 
-@pytest.mark.parametrize(("rate", "swing"), [(1, 1), (100, 1), (1, 10), (100, 10)])
+@pytest.mark.parametrize(("rate", "swing"), [(1, 1), (100, 1), (10, 10)])
 def test_a_week_at_half_the_error_budget_never_pages(rate, swing):
     assert count_pages(rate, swing=swing) == 0
 

@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from confluent_kafka import KafkaException
+
 from tailwatch.core.slo.history import History
 from tailwatch.core.windows.tier import Closed
 from tailwatch.digest import Digests
@@ -77,7 +79,7 @@ class HistoryReader:
             for start_ms, written_until_ms in list(self._windows_wanted_ms.items()):
                 self._read_windows(start_ms, written_until_ms)
                 del self._windows_wanted_ms[start_ms]
-        except TailwatchError as error:
+        except (TailwatchError, KafkaException) as error:
             log.warning("Error budgets of partition %d wait for their history: %s", self._partition, error)
             self._closed.wait(_RETRY_S)
             return False

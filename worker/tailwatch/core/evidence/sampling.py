@@ -54,7 +54,7 @@ def collect_evidence(
     totals = np.bincount(rows, minlength=len(series))
     pairs = _pairs(series, levels[0] == FAILED_CUT)
     pair_totals = np.maximum(np.bincount(pairs, totals, len(series))[pairs], 1)
-    urgency = np.zeros(len(series))
+    urgency = np.zeros(len(series))  # each series' claim on the samples of the baseline
     tallies: dict[int, dict[float, Tally]] = {}
 
     def tally_of(row: int, cut: float) -> Tally:
@@ -79,6 +79,8 @@ def collect_evidence(
     # The baseline is drawn evenly from a series' failures and its other requests.
     urgency = np.bincount(pairs, urgency, len(series))[pairs] * totals / pair_totals
     judged = totals * np.isfinite(levels[0])
+    if urgency.any():
+        urgency += _spread_over_services(urgency, series, judged)
     picks, weights = _draw(rows, judged, urgency, 0.45 * budget, rng)
     for index, row, weight in zip(picks.tolist(), rows[picks].tolist(), weights.tolist(), strict=True):
         _count(tally_of(row, ALL), event(index), weight, None)
@@ -91,6 +93,18 @@ def collect_evidence(
         blob, earlier = encode(list(of_row.values())), evidence.get(series[row])
         evidence[series[row]] = merge_evidence([earlier, blob]) if earlier else blob
     return evidence
+
+
+def _spread_over_services(urgency: Floats, series: Sequence[Series], totals: Ints) -> Floats:
+    """An objective may pool a service's series. Its suspects then need a baseline from the healthy ones."""
+    _, services = np.unique(numbered(series).facts(_service_hash, np.int64), return_inverse=True)
+    per_request = np.bincount(services, urgency) / np.maximum(np.bincount(services, totals), 1)
+    spread: Floats = per_request[services] * totals
+    return spread
+
+
+def _service_hash(series: Series) -> int:
+    return hash(series.service)
 
 
 def _pairs(series: Sequence[Series], failed: Bools) -> Ints:

@@ -35,7 +35,7 @@ class Tally:
 
     cut: float
     weight: float = 0
-    squares: float = 0  # of the weights, which tells how much the sample is worth
+    squares: float = 0  # the sum of the squared weights
     labels: dict[str, float] = field(default_factory=dict)
     slowest: list[tuple[float, str]] = field(default_factory=list)
     # Each trace draws a random key, exponential with its weight as the rate, and the least keys stay. That
@@ -43,7 +43,7 @@ class Tally:
     sampled: list[tuple[float, float, str]] = field(default_factory=list)
 
     @property
-    def worth(self) -> float:
+    def effective_size(self) -> float:
         """The size of an unweighted sample that would be as precise."""
         return self.weight**2 / self.squares
 
@@ -88,7 +88,7 @@ def _suspects(slow: Tally, everything: Tally, slow_share: float) -> list[Suspect
         of_slow = min(weight / slow.weight, 1)
         of_all = min(max(everything.labels.get(label, 0) / everything.weight, of_slow * slow_share), 1)
         notable = of_slow - of_all >= _LEAST_EXCESS or of_slow >= max(_LEAST_SHARE, _LEAST_RATIO * of_all)
-        if notable and _differ(of_slow, slow.worth, of_all, everything.worth):
+        if notable and _differ(of_slow, slow.effective_size, of_all, everything.effective_size):
             name, _, value = label.partition(SEPARATOR)
             found.append(
                 Suspect(label=name, value=value, slow_share=round(of_slow, 4), all_share=round(of_all, 4))

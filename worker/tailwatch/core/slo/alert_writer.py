@@ -70,7 +70,7 @@ class AlertWriter:
                 yield from (change.alarm.current for change in changes if change.alarm.current)
 
     def _refresh(self, tracker: Tracker, kind: Kind, changes: list[Change]) -> None:
-        rule, window_ms = tracker.rule, tracker.setting.window_ms
+        rule, window_ms = tracker.rule, tracker.context.window_ms
         # Silence has no figures to follow, and a close must first catch up with an alert that fired early.
         moving = kind in rule.breach_kinds
         live = [one for one in changes if moving and (one.alarm.fired_at_ms or 0) < tracker.now_ms]

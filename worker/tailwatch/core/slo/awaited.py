@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tailwatch.core.slo.alarms import Alarms, Change, Outcome
-from tailwatch.core.slo.basis import Setting
+from tailwatch.core.slo.basis import PartitionContext
 from tailwatch.core.slo.budget import Remaining
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.series_index import HEARD, SeriesIndex
@@ -18,12 +18,12 @@ from tailwatch.model.series import Series
 class AwaitedServices:
     """Such a service has no series to fall silent, so its silence is timed from when it was first missed."""
 
-    def __init__(self, rule: Rule, setting: Setting, blobs: Mapping[str, bytes]) -> None:
-        self._rule, self._setting = rule, setting
-        self._named = list(filter(setting.owns, rule.named_services))
+    def __init__(self, rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes]) -> None:
+        self._rule, self._context = rule, context
+        self._named = list(filter(context.owns, rule.named_services))
         self.since_ms: dict[str, int] = unpack(blobs["awaited"])[0] if "awaited" in blobs else {}
         self.alarms = Alarms(rule, blobs, "awaited.alarms")
-        setting.changed_services.update(self.since_ms)
+        context.changed_services.update(self.since_ms)
 
     def step(self, series_index: SeriesIndex, event_ms: int, may_alert: bool) -> list[Outcome]:
         if not (self._named or self.since_ms) or event_ms <= 0:  # no input has been heard of yet
@@ -35,10 +35,10 @@ class AwaitedServices:
                 continue
             if service not in self.since_ms:
                 self.since_ms[service] = event_ms
-                self._setting.changed_services.add(service)
+                self._context.changed_services.add(service)
             since_ms, limit_ms = self.since_ms[service], self._rule.no_data_after_ms
             if may_alert and limit_ms and not self.alarms.is_firing("no_data", Series(service)):
-                due_ms = self._setting.schedule.deadline_ms(service, since_ms, limit_ms, event_ms)
+                due_ms = self._context.schedule.deadline_ms(service, since_ms, limit_ms, event_ms)
                 if due_ms <= event_ms:
                     outcomes += self.outcomes(self.alarms.fire("no_data", Series(service), since_ms), due_ms)
         return outcomes
@@ -56,7 +56,7 @@ class AwaitedServices:
     def outcomes(self, changes: list[Change], at_ms: int) -> list[Outcome]:
         if not changes:
             return []
-        self._setting.changed_services.update(change.series.service for change in changes)
+        self._context.changed_services.update(change.series.service for change in changes)
         none = np.zeros(len(changes), np.int64)
         counts = Counts(none, none, none, none, np.array([change.alarm.since_ms for change in changes]))
         times_ms, budgets = [at_ms] * len(changes), [Remaining()] * len(changes)
@@ -72,5 +72,5 @@ class AwaitedServices:
     def _end(self, services: list[str], reason: Reason, at_ms: int) -> list[Outcome]:
         for service in services:
             del self.since_ms[service]
-        self._setting.changed_services.update(services)
+        self._context.changed_services.update(services)
         return self.outcomes(self.alarms.end("no_data", map(Series, services), reason), at_ms)

@@ -16,16 +16,15 @@ from tailwatch.core.slo.series_index import NEVER
 from tailwatch.model.alerts import NO_THRESHOLD
 from tailwatch.model.blobs import pack, unpack
 
-# The input settings that decide which series exist.
 _NAMING = {"service_field", "default_service", "label", "route_field", "routes", "include", "exclude"}
 
 
-class Setting(NamedTuple):
-    """What all objectives of a partition are judged in."""
+class PartitionContext(NamedTuple):
+    """What all objectives of a partition share."""
 
     window_ms: int
     schedule: Schedule
-    naming: str
+    naming: str  # a hash of the input settings that decide which series exist
     past_until_ms: int | None  # how far the job had come before these settings; None if it has no past
     owns: Callable[[str], bool]  # whether a service belongs to this partition
     changed_services: set[str]  # whose status is out of date
@@ -43,8 +42,8 @@ class Basis:
     naming: str | None = None
     maintenance: list[PlannedSpan] = field(default_factory=list)  # that lay within the counts
     rolled_ms: int = NEVER  # where the budget's spans end
-    wants_history: bool = True
-    budget_is_whole: bool = True
+    wants_history: bool = True  # as state of format 2 does, since its budgets began at its last edit
+    budget_is_whole: bool = True  # else it is not shown
     fine_since_ms: int = NEVER  # burn counts from before then come from roll-ups
     # For the end of a handover: whether any series may have lost its data, and which labels are new.
     may_orphan: bool = False
@@ -74,18 +73,20 @@ class Reopened(NamedTuple):
     redefined: bool  # so what is firing must wait for a handover
 
 
-def reopen(rule: Rule, setting: Setting, blobs: Mapping[str, bytes], counted_until_ms: int) -> Reopened:
+def reopen(
+    rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes], counted_until_ms: int
+) -> Reopened:
     """Compare what is stored with the present settings. `blobs` is empty for a new objective."""
-    past_ms = setting.past_until_ms
+    past_ms = context.past_until_ms
     if not blobs:
-        basis = Basis(setting.naming, wants_history=False)
+        basis = Basis(context.naming, wants_history=False)
         _start_over(basis, past_ms, period=True, burns=True)
         return Reopened(basis, {}, recounted=True, redefined=False)
 
     earlier = stored_rule(blobs)
     basis = _BASIS.validate_python(unpack(blobs["basis"])[0]) if "basis" in blobs else Basis()
     basis.wants_history &= past_ms is not None
-    moved = set(basis.maintenance) ^ set(_maintenance(earlier, setting.schedule, counted_until_ms))
+    moved = set(basis.maintenance) ^ set(_maintenance(earlier, context.schedule, counted_until_ms))
     recounted = not rule.counts_like(earlier) or any(end > counted_until_ms - DAY_MS for _, end, _ in moved)
     new_period = recounted or bool(moved) or not rule.period.has_buckets_of(earlier.period)
     _start_over(basis, past_ms, new_period, burns=recounted or rule.burn_rates > earlier.burn_rates)
@@ -95,8 +96,8 @@ def reopen(rule: Rule, setting: Setting, blobs: Mapping[str, bytes], counted_unt
     lost = ("recent.", "budget.") if recounted else (period_prefix(earlier),) if new_period else ()
     count_blobs = {name: blob for name, blob in blobs.items() if not name.startswith(lost)}
 
-    renamed = basis.naming not in (None, setting.naming)
-    basis.naming = setting.naming
+    renamed = basis.naming not in (None, context.naming)
+    basis.naming = context.naming
     # A series does not show the labels that it is not judged by, so it may or may not still be selected.
     tested = {name for name, _ in rule.label_patterns}
     reselected = (rule.match, rule.exceptions) != (earlier.match, earlier.exceptions)

@@ -99,16 +99,20 @@ class Buckets:
                 yield bucket, self._table(bucket)[TOTAL, rows]
 
     def adopt(self, other: "Buckets", rows: Ints) -> None:
-        """Take another's counts in place of these, unless it has fewer. `rows` has a row for each of its."""
+        """Take another's counts in place of these. `rows` has a row here for each of its own."""
         other.roll(self._now_ms)
         self.roll(other._now_ms)
-        longest = self.spans[-1]
-        if other._sums[longest][TOTAL].sum() < self._sums[longest][TOTAL].sum():
-            return  # roll-ups were deleted
+        self._grow()
+        other._grow()
+        self._seal()
         other._seal()
-        self._sealed, self._open = {}, {}
-        for bucket in other._sealed:
-            self._open[bucket] = self._spread(rows, other._unseal(bucket))
+        longest = self.spans[-1]
+        # A series that has more requests here has had roll-ups deleted.
+        kept = self._sums[longest][TOTAL] > self._spread(rows, other._sums[longest])[TOTAL]
+        for bucket in {*self._sealed, *other._sealed}:
+            self._open[bucket] = np.where(
+                kept, self._unseal(bucket), self._spread(rows, other._unseal(bucket))
+            )
             self._seal()
         self._sum_up()
 

@@ -1,7 +1,9 @@
 """Firing on a window that is still open, once its bad requests are enough to make its close fire."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from tailwatch.core.slo.alarms import Outcome
 from tailwatch.core.slo.budget import Burn
 from tailwatch.core.slo.conditions import burn_condition, quantile_condition
 from tailwatch.core.slo.counting import BAD, COUNT_KINDS, TOTAL, count_table
+from tailwatch.core.slo.evidence_buffer import BufferedWindow, EvidenceParts
 from tailwatch.core.slo.selection import failures_among
 from tailwatch.core.slo.series_index import HEARD
 from tailwatch.core.slo.tracker import Tracker
@@ -20,6 +23,23 @@ from tailwatch.model.series import Series
 
 # The rate in the first moments of a window says little about the rest of it.
 _LEAST_ELAPSED_SHARE = 0.2
+
+
+class WindowContent(Protocol):
+    @property
+    def series(self) -> Sequence[Series]: ...
+    @property
+    def digests(self) -> Digests: ...
+    @property
+    def evidence(self) -> EvidenceParts: ...
+
+
+class HeldWindows(Protocol):
+    """The engine's windows, by their starts."""
+
+    def open_blocks(self) -> Iterable[tuple[int, WindowContent]]: ...
+
+    def peek(self, start_ms: int, series: Collection[Series]) -> WindowContent | None: ...
 
 
 @dataclass
@@ -57,21 +77,35 @@ class OpenWindows:
     def close(self, until_ms: int) -> None:
         self._windows = {end_ms: window for end_ms, window in self._windows.items() if end_ms > until_ms}
 
-    def ends_ms(self) -> list[int]:
-        return sorted(self._windows)
+    def fire(
+        self, trackers: Collection[Tracker], windows: HeldWindows, live_ms: range, wall_ms: int
+    ) -> Iterator[tuple[Tracker, Outcome, list[BufferedWindow]]]:
+        """What fires on the windows that start in the range, with what open windows hold of its series."""
+        for end_ms, tracker in product(sorted(self._windows), trackers):
+            window_ms = tracker.context.window_ms
+            for outcome in (
+                self._anticipate(tracker, end_ms, wall_ms) if end_ms - window_ms in live_ms else ()
+            ):
+                every = Numbered(self.catalog, np.arange(len(self.catalog)))
+                fired = np.isin(tracker.finder.rows(every, enrol=False), tracker.rows_of(outcome.changes))
+                series = list(every.take(np.flatnonzero(fired)))
+                held = [
+                    BufferedWindow(own_ms, block.series, block.digests, block.evidence)
+                    for own_ms in self._ends_until(end_ms)
+                    if (block := windows.peek(own_ms - window_ms, series))
+                ]
+                yield tracker, outcome, held
 
-    def inputs_of(self, tracker: Tracker, rows: Ints) -> list[Series]:
-        """The series that count towards these rows."""
-        every = Numbered(self.catalog, np.arange(len(self.catalog)))
-        return list(every.take(np.flatnonzero(np.isin(tracker.finder.rows(every, enrol=False), rows))))
+    def _ends_until(self, end_ms: int) -> list[int]:
+        return sorted(own_ms for own_ms in self._windows if own_ms <= end_ms)
 
-    def fire(self, tracker: Tracker, end_ms: int, wall_ms: int) -> Iterator[Outcome]:
+    def _anticipate(self, tracker: Tracker, end_ms: int, wall_ms: int) -> Iterator[Outcome]:
         """Give the verdict that this window's close would, if the rest of its requests were all good."""
-        rule, series_index, window_ms = tracker.rule, tracker.series_index, tracker.setting.window_ms
+        rule, series_index, window_ms = tracker.rule, tracker.series_index, tracker.context.window_ms
         kinds = [kind for kind in rule.breach_kinds if kind != "slow_burn" and tracker.may_fire(kind)]
         if not kinds or not len(rows := self._candidates(tracker, end_ms, kinds)):
             return
-        tables = {own_ms: self._table(tracker, own_ms, rows) for own_ms in self.ends_ms() if own_ms <= end_ms}
+        tables = {own_ms: self._table(tracker, own_ms, rows) for own_ms in self._ends_until(end_ms)}
         counts = tracker.recent.counts.of_rows(rows)
         usual = counts.usual_totals(rows, counts.spans(rule, window_ms, rows, tracker.now_ms).long.start_ms)
         is_known = usual > 0  # a new series could bring any number
@@ -101,7 +135,7 @@ class OpenWindows:
                 changes = [tracker.alarms.fire(kind, one, end_ms - window_ms)[0] for one in series]
                 counted = shown.plus(-to_come).take(breach)  # the alert tells only of real requests
                 counted = counted if kind == "quantile" else tracker.budget.narrowed(counted, fired)
-                tracker.setting.changed_services.update(one.service for one in series)
+                tracker.context.changed_services.update(one.service for one in series)
                 budgets = tracker.budgets(fired, added[:, breach] - to_come[:, breach])
                 yield Outcome("fired", kind, changes, [end_ms] * len(fired), counted, budgets)
 
@@ -117,7 +151,8 @@ class OpenWindows:
         rows = rows[(series_index.standing[rows] == HEARD) & ~tracker.paused(end_ms)[rows]]
         series = map(series_index.series.__getitem__, rows.tolist())
         quiet = [not all(tracker.alarms.is_firing(kind, one) for kind in kinds) for one in series]
-        return np.compress(quiet, rows)
+        candidates: Ints = rows[np.array(quiet, bool)]
+        return candidates
 
     def _table(self, tracker: Tracker, end_ms: int, rows: Ints) -> Ints:
         """The counts of these ascending rows in one window."""

@@ -62,7 +62,7 @@ class EvidenceBuffer:
             self._windows.pop()
             return
         window.series = [window.series[row] for row in rows.tolist()]
-        # No grid cell is wider than an octave, so this keeps the threshold's own cell whole.
+        # Down to half the threshold: no grid cell is wider than that, so the threshold's own stays whole.
         window.digests = _upper_ends(window.digests.take(rows), exceeded_ms[rows] / 2)
         self._nbytes += window.nbytes
         while self._nbytes > _MAX_BYTES:

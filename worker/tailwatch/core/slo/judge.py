@@ -1,11 +1,11 @@
 """Windows in, alerts out, for the services of one partition."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from tailwatch.core.catalog import Catalog, numbered
 from tailwatch.core.slo import silence
 from tailwatch.core.slo.alarms import Outcome
 from tailwatch.core.slo.alert_writer import AlertWriter
-from tailwatch.core.slo.basis import Setting, naming_of, stored_rule
+from tailwatch.core.slo.basis import PartitionContext, naming_of, stored_rule
 from tailwatch.core.slo.counting import BAD, FAILED, RequestCounts, count_table
-from tailwatch.core.slo.early import OpenWindows
-from tailwatch.core.slo.evidence_buffer import BufferedWindow, EvidenceBuffer, EvidenceParts
+from tailwatch.core.slo.early import HeldWindows, OpenWindows
+from tailwatch.core.slo.evidence_buffer import EvidenceBuffer, EvidenceParts
 from tailwatch.core.slo.history import History
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.slo.selection import failures_among, sum_by_row
@@ -33,23 +33,6 @@ from tailwatch.model.series import Series
 
 HANDOVER_MS = 180_000
 _BACKLOG_MS = 3_600_000
-
-
-class WindowContent(Protocol):
-    @property
-    def series(self) -> Sequence[Series]: ...
-    @property
-    def digests(self) -> Digests: ...
-    @property
-    def evidence(self) -> EvidenceParts: ...
-
-
-class HeldWindows(Protocol):
-    """The engine's windows, by their starts."""
-
-    def open_blocks(self) -> Iterable[tuple[int, WindowContent]]: ...
-
-    def peek(self, start_ms: int, series: Collection[Series]) -> WindowContent | None: ...
 
 
 class Counted(NamedTuple):
@@ -88,7 +71,7 @@ class Judge:
         self._window_ms, self._max_series = settings.window.ms, settings.max_series
         self._evidence: EvidenceBuffer = earlier._evidence if earlier else EvidenceBuffer(settings.shape)
         self._statuses: StatusWriter = earlier._statuses if earlier else StatusWriter()
-        self._setting = Setting(
+        self._context = PartitionContext(
             *(self._window_ms, objectives.schedule, naming_of(settings)),
             *(past_until_ms, owns, self._statuses.changed_services),
         )
@@ -97,11 +80,11 @@ class Judge:
         self._handovers: dict[str, _Handover] = {}
         self._blobs = dict(blobs)
         self._writer = AlertWriter(origin, self._evidence, self._restore(objectives, blobs))
-        self._closed_ms = self.latest_verdict_ms
-        self._event_ms = self._expired_ms = self._closed_ms
+        self._closed_ms = self.latest_verdict_ms  # the end of the last window with data
+        self._event_ms = self._expired_ms = self._closed_ms  # when silence, and expiry, were last checked
         self._clock_ms = (past_until_ms or NEVER) if self._closed_ms == NEVER else self._closed_ms
         self._wall_ms: int | None = None
-        self.counted: list[Counted] | None = None  # set it to a list to be told
+        self.counted: list[Counted] | None = None  # if set to a list, every window's counts are added to it
 
     def close_window(
         self, start_ms: int, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts
@@ -119,7 +102,7 @@ class Judge:
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
         self._evidence.trim_latest(exceeded_ms)
         rules = [tracker.rule for tracker in self._trackers.values()]
-        if not any(rule.burn_rates for rule in rules):  # those reach back for days
+        if not any(rule.burn_rates for rule in rules):  # whose evidence may be days old
             busy = compress(series, (digests.count >= max(rule.min_samples for rule in rules)).tolist())
             self._evidence.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
         return alerts
@@ -148,27 +131,18 @@ class Judge:
             self._open = OpenWindows(catalog)
             for start_ms, layer in windows.open_blocks():
                 self.add_open(start_ms, layer.series, layer.digests)
-        alerts: list[AlertRecord] = []
-        ends_ms = self._open.ends_ms()
-        for end_ms in (end_ms for end_ms in ends_ms if end_ms - self._window_ms in live_ms):
-            for tracker in self._trackers.values():
-                for outcome in self._open.fire(tracker, end_ms, wall_ms):
-                    inputs = self._open.inputs_of(tracker, tracker.rows_of(outcome.changes))
-                    held = [
-                        BufferedWindow(own_ms, block.series, block.digests, block.evidence)
-                        for own_ms in ends_ms
-                        if own_ms <= end_ms and (block := windows.peek(own_ms - self._window_ms, inputs))
-                    ]
-                    alerts += self._writer.write(tracker, outcome, held)
-        return alerts
+        found = self._open.fire(self._trackers.values(), windows, live_ms, wall_ms)
+        return [
+            alert for tracker, outcome, held in found for alert in self._writer.write(tracker, outcome, held)
+        ]
 
     def pause_early_firing(self) -> None:
         self._open = None
 
     def advance(self, event_time_ms: int, wall_ms: int) -> list[AlertRecord]:
         """Let time pass. No more data is expected before `event_time_ms`, and its windows are closed."""
-        # Giving up on a series takes a day that really passed: in the data, or on the wall. The jump to
-        # the present when old data runs dry is neither, and must not resolve what that data fired.
+        # Series expire by `_clock_ms`. When old data runs dry, event time jumps to the present, which would
+        # resolve all that the data fired as gone. So outside a backlog it moves no faster than the wall clock.
         waited_ms = 0 if self._wall_ms is None else max(0, wall_ms - self._wall_ms)
         in_backlog = wall_ms - event_time_ms > _BACKLOG_MS or self._clock_ms == NEVER
         reached_ms = event_time_ms if in_backlog else min(event_time_ms, self._clock_ms + waited_ms)
@@ -191,8 +165,8 @@ class Judge:
     def wanted_history(self) -> History | None:
         """An empty History to fill and give to `adopt`, if some budget needs its roll-ups."""
         rules = [one.rule for one in self._trackers.values() if one.basis.wants_history and not one.removed]
-        until_ms = self._setting.past_until_ms
-        return History(rules, self._setting.schedule, until_ms) if rules and until_ms else None
+        until_ms = self._context.past_until_ms
+        return History(rules, self._context.schedule, until_ms) if rules and until_ms else None
 
     def adopt(self, history: History, until_ms: int) -> None:
         """It must hold just the requests that this Judge has been given, ever."""
@@ -210,8 +184,8 @@ class Judge:
 
     def status_records(self, routine: bool = True) -> list[StatusRecord]:
         """For the services that are firing or changed state, and if `routine` some whose counts moved."""
-        at_ms = max(self._event_ms, self._closed_ms, self._setting.past_until_ms or 0, 0)
-        return self._statuses.records(self._trackers.values(), self._setting, self._writer, at_ms, routine)
+        at_ms = max(self._event_ms, self._closed_ms, self._context.past_until_ms or 0, 0)
+        return self._statuses.records(self._trackers.values(), self._context, self._writer, at_ms, routine)
 
     def snapshot(self) -> dict[str, bytes]:
         """All state, by name. A blob that has not changed is the same object as last time."""
@@ -242,7 +216,7 @@ class Judge:
         for name, own in by_objective.items():
             removed = name not in rules
             tracker = self._trackers[name] = Tracker(
-                rules.get(name) or stored_rule(own), self._setting, own, removed
+                rules.get(name) or stored_rule(own), self._context, own, removed
             )
             begun = head["handovers"].get(name)
             if begun and begun["removed"] == removed and not tracker.redefined:

@@ -17,7 +17,7 @@ def notice_silence(tracker: Tracker, event_ms: int, may_alert: bool) -> list[Out
     series_index, was_silent = tracker.series_index, tracker.silent
     tracker.noticed_ms = max(tracker.noticed_ms, event_ms)
     changed = series_index.services_among(tracker.silent & ~was_silent & series_index.shown)
-    tracker.setting.changed_services.update(changed)
+    tracker.context.changed_services.update(changed)
     outcomes = tracker.awaited.step(series_index, event_ms, may_alert)
     if not may_alert:
         return outcomes
@@ -28,7 +28,7 @@ def notice_silence(tracker: Tracker, event_ms: int, may_alert: bool) -> list[Out
     for row in np.flatnonzero((due_ms <= event_ms) & (series_index.standing == HEARD)).tolist():
         series, last_seen = series_index.series[row], int(series_index.last_seen[row])
         if not tracker.alarms.is_firing("no_data", series):
-            due_ms[row] = tracker.setting.schedule.deadline_ms(series.service, last_seen, limit_ms, event_ms)
+            due_ms[row] = tracker.context.schedule.deadline_ms(series.service, last_seen, limit_ms, event_ms)
             if due_ms[row] <= event_ms:
                 changes += tracker.alarms.fire("no_data", series, last_seen)
     return outcomes + tracker.outcomes("fired", "no_data", changes, due_ms)
@@ -65,7 +65,7 @@ def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
     )
     outcomes += _excuse_maintenance(tracker, at_ms)
 
-    silence_ms = max(_ORPHAN_SILENCE_MS, 2 * tracker.setting.window_ms)
+    silence_ms = max(_ORPHAN_SILENCE_MS, 2 * tracker.context.window_ms)
     unheard = (event_ms - series_index.last_seen >= silence_ms) & (series_index.standing == HEARD)
     if basis.may_orphan:
         already_missed = series_index.where(lambda series: tracker.alarms.is_firing("no_data", series))
@@ -81,7 +81,7 @@ def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
 
 def _excuse_maintenance(tracker: Tracker, at_ms: int) -> list[Outcome]:
     """Resolve the alerts that fired at a time which has since been declared maintenance."""
-    schedule, window_ms, outcomes = tracker.setting.schedule, tracker.setting.window_ms, []
+    schedule, window_ms, outcomes = tracker.context.schedule, tracker.context.window_ms, []
     for kind, alarms in tracker.alarms.of_kind.items() if schedule else ():
         excused = [
             series
@@ -99,7 +99,7 @@ def _renamed(tracker: Tracker, event_ms: int) -> Bools:
     renamed = np.zeros(len(series_index), bool)
     if not former_by:
         return renamed
-    limit_ms = min(tracker.silence_ms, max(_ORPHAN_SILENCE_MS, 2 * tracker.setting.window_ms))
+    limit_ms = min(tracker.silence_ms, max(_ORPHAN_SILENCE_MS, 2 * tracker.context.window_ms))
     silent = np.flatnonzero((event_ms - series_index.last_seen >= limit_ms) & series_index.shown)
     coarse = {
         (series.service, series.labels): row

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.core.slo.alert_writer import AlertWriter
-from tailwatch.core.slo.basis import Setting
+from tailwatch.core.slo.basis import PartitionContext
 from tailwatch.core.slo.conditions import misses
 from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.core.slo.tracker import Tracker
@@ -18,7 +18,7 @@ from tailwatch.model.series import Series
 
 MAX_VERDICTS = 200
 # Writing a verdict costs more than reaching it, so statuses in which only counts moved take turns.
-ROUTINE_VERDICTS = 5000
+ROUTINE_VERDICTS = 2500
 
 
 class Verdict(NamedTuple):
@@ -140,7 +140,7 @@ def worst_verdicts(trackers: Collection[Tracker], most: int | None) -> list[Verd
 
 
 class _Outline(NamedTuple):
-    """What makes a status news when it changes."""
+    """A status, short of its verdicts."""
 
     tallies: dict[str, list[int]]  # by objective
     in_maintenance: bool
@@ -148,6 +148,11 @@ class _Outline(NamedTuple):
     @property
     def series_count(self) -> int:
         return sum(map(sum, self.tallies.values()))
+
+    @property
+    def gist(self) -> object:
+        """What is news when it changes: which states there are, and not how many series are in each."""
+        return self.in_maintenance, {name: list(map(bool, own)) for name, own in self.tallies.items()}
 
     @property
     def is_firing(self) -> bool:
@@ -161,12 +166,17 @@ class StatusWriter:
         self._written: dict[str, _Outline] = {}
 
     def records(
-        self, trackers: Collection[Tracker], setting: Setting, alerts: AlertWriter, at_ms: int, routine: bool
+        self,
+        trackers: Collection[Tracker],
+        context: PartitionContext,
+        alerts: AlertWriter,
+        at_ms: int,
+        routine: bool,
     ) -> list[StatusRecord]:
+        schedule = context.schedule
+
         def in_maintenance(service: str) -> bool:
-            return bool(setting.schedule) and setting.schedule.covers(
-                service, at_ms, at_ms + setting.window_ms
-            )
+            return bool(schedule) and schedule.covers(service, at_ms, at_ms + context.window_ms)
 
         flipped = [name for name, own in self._written.items() if own.in_maintenance != in_maintenance(name)]
         self._due |= dict.fromkeys(sorted(self.changed_services.union(flipped)))
@@ -203,7 +213,8 @@ class StatusWriter:
 
     def _choose(self, outlines: dict[str, _Outline], urgent: Collection[str], room: int) -> Iterator[str]:
         for service, outline in outlines.items():
-            if service in urgent or outline.is_firing or outline != self._written.get(service):
+            written = self._written.get(service)
+            if service in urgent or outline.is_firing or not written or outline.gist != written.gist:
                 yield service
             elif room > 0:
                 room -= min(outline.series_count, MAX_VERDICTS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tailwatch.core.slo.alarms import KINDS, Alarms, Change, Outcome, Turn
 from tailwatch.core.slo.awaited import AwaitedServices
-from tailwatch.core.slo.basis import Setting, reopen, stored_basis
+from tailwatch.core.slo.basis import PartitionContext, reopen, stored_basis
 from tailwatch.core.slo.budget import BURN_KINDS, Budget, Burn, Remaining
 from tailwatch.core.slo.conditions import Condition, burn_condition, misses, quantile_condition
 from tailwatch.core.slo.objectives import DAY_MS, Rule
@@ -24,25 +24,25 @@ _HISTORY_PATIENCE_MS = 180_000
 
 class Tracker:
     def __init__(
-        self, rule: Rule, setting: Setting, blobs: Mapping[str, bytes], removed: bool = False
+        self, rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes], removed: bool = False
     ) -> None:
-        self.rule, self.setting = rule, setting
+        self.rule, self.context = rule, context
         self.removed = removed  # from the settings, so it only sees its alerts out
         self.series_index = series_index = SeriesIndex(blobs)
         self.basis, count_blobs, recounted, self.redefined = reopen(
-            rule, setting, blobs, series_index.latest_ms
+            rule, context, blobs, series_index.latest_ms
         )
         # Event times: of the latest verdict, the first counts, and the last verdict under another rule.
         times: list[int] = unpack(blobs["times"])[0] if blobs else [NEVER] * 3
         self.now_ms, self._began_ms, self.redefined_ms = times
-        self.alarms, self.awaited = Alarms(rule, blobs), AwaitedServices(rule, setting, blobs)
+        self.alarms, self.awaited = Alarms(rule, blobs), AwaitedServices(rule, context, blobs)
         if self.redefined:
             self.alarms.hold(True)
             self.redefined_ms = self.now_ms
         if recounted:
             self._began_ms = NEVER
         self.finder = RowFinder(rule, series_index)
-        self.recent = Recent(rule, setting.window_ms, series_index, count_blobs)
+        self.recent = Recent(rule, context.window_ms, series_index, count_blobs)
         self.budget = Budget(rule, series_index, max(self.now_ms, self.basis.rolled_ms), count_blobs)
         self.noticed_ms = self.now_ms  # the latest event time at which silence was looked for
         self._spans: Spans | None = None
@@ -51,7 +51,7 @@ class Tracker:
 
     @property
     def silence_ms(self) -> int:
-        return self.rule.no_data_after_ms or max(self.rule.lookback_ms, self.setting.window_ms)
+        return self.rule.no_data_after_ms or max(self.rule.lookback_ms, self.context.window_ms)
 
     @property
     def silent(self) -> Bools:
@@ -76,7 +76,7 @@ class Tracker:
 
     def paused(self, end_ms: int) -> Bools:
         """The series whose service is in maintenance during this window."""
-        schedule, start_ms = self.setting.schedule, end_ms - self.setting.window_ms
+        schedule, start_ms = self.context.schedule, end_ms - self.context.window_ms
         if not schedule.touches(start_ms, end_ms):
             return np.zeros(len(self.series_index), bool)
         return self.series_index.where_service(lambda service: schedule.covers(service, start_ms, end_ms))
@@ -84,7 +84,7 @@ class Tracker:
     def add(self, end_ms: int, rows: Ints, table: Ints, now_ms: int) -> Bools:
         """Count a window's requests, for ascending rows. Returns which were not in maintenance."""
         series_index, counted = self.series_index, ~self.paused(end_ms)[rows]
-        series_index.note_data(rows, end_ms - self.setting.window_ms, end_ms)
+        series_index.note_data(rows, end_ms - self.context.window_ms, end_ms)
         if end_ms > now_ms - self.rule.lookback_ms:
             series_index.unjudged[rows] = True
         if not counted.all():
@@ -103,7 +103,7 @@ class Tracker:
         if not heard.any():
             return []
         self.now_ms = now_ms = max(now_ms, self.now_ms, series_index.latest_ms)
-        start_ms, self.noticed_ms = now_ms - self.setting.window_ms, min(self.noticed_ms, now_ms)
+        start_ms, self.noticed_ms = now_ms - self.context.window_ms, min(self.noticed_ms, now_ms)
         if self._began_ms == NEVER:
             self._began_ms = start_ms
         self.roll(now_ms)
@@ -203,7 +203,7 @@ class Tracker:
         return [Outcome(event, kind, changes, times, own, self.budgets(rows))]
 
     def note_change(self, rows: Bools | Ints) -> None:
-        self.setting.changed_services.update(self.series_index.services_among(rows))
+        self.context.changed_services.update(self.series_index.services_among(rows))
         self._blobs = None
 
     def snapshot(self) -> dict[str, bytes]:
@@ -211,7 +211,7 @@ class Tracker:
             self.basis.rolled_ms, series_index = self.budget.now_ms, self.series_index
             self._blobs = {
                 "rule": pack(self.rule),
-                "basis": stored_basis(self.basis, self.rule, self.setting.schedule, series_index.latest_ms),
+                "basis": stored_basis(self.basis, self.rule, self.context.schedule, series_index.latest_ms),
                 "times": pack([self.now_ms, self._began_ms, self.redefined_ms]),
                 **series_index.snapshot(),
                 **self.recent.snapshot(self.now_ms),
