@@ -64,7 +64,7 @@ EDITS = {
 def test_after_an_edit_orphans_are_removed_and_nothing_false_fires(edited, expected):
     job = LiveEngine(30_000, **settings())
     assert told(job.run(REQUESTS, 4)) == {"firing": ALL}
-    job.reload(**edited)
+    job.restart(**edited)
     alerts = job.run(REQUESTS)
     job.read_history()
     alerts += job.run(REQUESTS, 3)
@@ -78,6 +78,15 @@ def test_after_an_edit_orphans_are_removed_and_nothing_false_fires(edited, expec
         if not one["reason"]
     }
     assert firing == set(map(alert_identity, job.statuses["shop"]["alerts"]))
+
+
+@pytest.mark.parametrize("edit", ["no objective", "except", "maintenance over it"])
+def test_a_reload_removes_orphans_at_once_even_on_quiet_input(edit):
+    job = LiveEngine(30_000, **settings())
+    job.run(REQUESTS, 4)
+    job.flush_ms = 1000
+    job.reload(**EDITS[edit][0])
+    assert told(job.run([])) == {"removed": ALL}
 
 
 def test_a_slow_rollout_of_a_further_label_raises_no_alarm_but_an_outage_after_it_does():

@@ -80,6 +80,8 @@ class Judge:
         self._handovers: dict[str, _Handover] = {}
         self._blobs = dict(blobs)
         self._writer = AlertWriter(origin, self._evidence, self._restore(objectives, blobs))
+        # A reload moves no partition to a worker with the old settings, so its removals need not wait.
+        self._reloaded = set(self._handovers) if earlier else set()
         self._closed_ms = self.latest_verdict_ms  # the end of the last window with data
         self._event_ms = self._expired_ms = self._closed_ms  # when silence, and expiry, were last checked
         self._clock_ms = (past_until_ms or NEVER) if self._closed_ms == NEVER else self._closed_ms
@@ -142,7 +144,7 @@ class Judge:
     def advance(self, event_time_ms: int, wall_ms: int) -> list[AlertRecord]:
         """Let time pass. No more data is expected before `event_time_ms`, and its windows are closed."""
         # Series expire by `_clock_ms`. When old data runs dry, event time jumps to the present, which would
-        # resolve all that the data fired as gone. So outside a backlog it moves no faster than the wall clock.
+        # resolve all that the data fired as gone. So outside a backlog it keeps to the wall clock's pace.
         waited_ms = 0 if self._wall_ms is None else max(0, wall_ms - self._wall_ms)
         in_backlog = wall_ms - event_time_ms > _BACKLOG_MS or self._clock_ms == NEVER
         reached_ms = event_time_ms if in_backlog else min(event_time_ms, self._clock_ms + waited_ms)
@@ -262,10 +264,14 @@ class Judge:
         for name, handover in list(self._handovers.items()):
             if handover.until_wall_ms is None:
                 handover.until_wall_ms = wall_ms + HANDOVER_MS
-            if wall_ms >= handover.until_wall_ms:
+            if wall_ms >= handover.until_wall_ms or (handover.removed and name in self._reloaded):
                 tracker = self._trackers.pop(name) if handover.removed else self._trackers[name]
                 alerts += self._alerts(tracker, silence.settle(tracker, event_ms))
                 del self._handovers[name]
+            elif name in self._reloaded:
+                tracker = self._trackers[name]
+                alerts += self._alerts(tracker, silence.remove_uncovered(tracker, event_ms))
+        self._reloaded.clear()
         return alerts
 
     def _alerts(self, tracker: Tracker, outcomes: list[Outcome]) -> list[AlertRecord]:

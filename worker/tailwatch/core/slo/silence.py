@@ -50,21 +50,26 @@ def expire(tracker: Tracker, clock_ms: int, max_series: int) -> list[Outcome]:
     return outcomes
 
 
-def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
-    """The definition has stood long enough: resolve what only an earlier one could have fired."""
-    series_index, rule, basis = tracker.series_index, tracker.rule, tracker.basis
-    at_ms = max(event_ms, tracker.now_ms)
+def remove_uncovered(tracker: Tracker, event_ms: int) -> list[Outcome]:
+    """Resolve what only an earlier definition could have fired."""
+    series_index, rule, at_ms = tracker.series_index, tracker.rule, max(event_ms, tracker.now_ms)
     outcomes = tracker.awaited.settle(at_ms, tracker.removed)
-    outcomes += tracker.drop(
-        series_index.where(lambda series: tracker.removed or not rule.could_judge(series)), "removed", at_ms
-    )
-    tracker.alarms.hold(False)
+    uncovered = series_index.where(lambda series: tracker.removed or not rule.could_judge(series))
+    outcomes += tracker.drop(uncovered, "removed", at_ms)
     used = (*rule.breach_kinds, *(["no_data"] if rule.no_data_after_ms else []))
-    outcomes += tracker.end(
-        series_index.shown, "removed", at_ms, [kind for kind in KINDS if kind not in used]
+    unused = [kind for kind in KINDS if kind not in used]
+    return (
+        outcomes
+        + tracker.end(series_index.shown, "removed", at_ms, unused)
+        + _excuse_maintenance(tracker, at_ms)
     )
-    outcomes += _excuse_maintenance(tracker, at_ms)
 
+
+def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
+    """The definition has stood long enough to trust its counts, and to see which series lost their data."""
+    series_index, rule, basis = tracker.series_index, tracker.rule, tracker.basis
+    outcomes, at_ms = remove_uncovered(tracker, event_ms), max(event_ms, tracker.now_ms)
+    tracker.alarms.hold(False)
     silence_ms = max(_ORPHAN_SILENCE_MS, 2 * tracker.context.window_ms)
     unheard = (event_ms - series_index.last_seen >= silence_ms) & (series_index.standing == HEARD)
     if basis.may_orphan:
