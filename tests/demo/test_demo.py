@@ -34,6 +34,8 @@ def test_the_demo_fires_names_the_deploy_resolves_rolls_up_and_stops_on_ctrl_c(t
         rollup = records(type="rollup", service="checkout", late=False)[0]
         span = {"service": "checkout", "from": rollup["start"], "to": rollup["end"]}
         answer, services = get(f"{url}api/v1/query", span)[1], get(f"{url}api/v1/services")[1]["services"]
+        deploy = get(f"{url}api/v1/query", {"service": "checkout", "label": f"version={BAD_VERSION}"})[1]
+        health = get(f"{url}api/v1/health")[1]
         demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0
         with pytest.raises(ProcessLookupError):
@@ -52,6 +54,8 @@ def test_the_demo_fires_names_the_deploy_resolves_rolls_up_and_stops_on_ctrl_c(t
         part["count"] for part in records(type="rollup", service="checkout", start=rollup["start"])
     )
     assert len(services) == 5
+    assert deploy["slow_count"] > deploy["failed_count"] > 0
+    assert health["problems"] == []
 
 
 def test_a_worker_that_fails_fails_the_demo():
@@ -67,4 +71,4 @@ def test_the_fleet_alone_sends_avro_events_to_a_real_broker(bootstrap, prefix):
     result = subprocess.run([*DEMO, *flags], capture_output=True, text=True, timeout=90, check=True)
     messages = read_committed(bootstrap, prefix)
     assert f"Sent {len(messages):,} events" in result.stdout
-    assert set(decode("event", messages[0].value())["labels"]) == {"host", "rack", "version"}
+    assert set(decode("event", messages[0].value())["labels"]) >= {"host", "rack", "version"}

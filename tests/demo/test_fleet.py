@@ -26,6 +26,8 @@ def test_the_bad_deploy_moves_one_services_tail_and_not_its_median():
     on_bad_version = [event for event in deployed if event.labels["version"] == BAD_VERSION]
     assert {event.labels["host"] for event in on_bad_version} == set(map(host_name, BAD_HOSTS))
     assert checkout_of(on_bad_version) == on_bad_version
+    failed = [event for event in checkout_of(deployed) if "status" in event.labels]
+    assert {(event.labels["status"], event.labels["version"]) for event in failed} == {("503", BAD_VERSION)}
     assert len({event.trace_id for event in calm}) == len(calm)
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 from rich.console import Console
 
 from tailwatch.cli.demo_screen import Dashboard
+from tests.outputs.samples import digest_record
 
 
 def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict():
@@ -23,3 +24,12 @@ def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict()
         dashboard.refresh("footer")
     row = next(line for line in console.file.getvalue().splitlines() if "checkout" in line)
     assert " ".join(row.split()) == f"checkout 2,500 42 ms 200 ms 4,000 ms {'▄' * 19}█ firing"
+
+
+def test_the_series_of_a_window_make_one_row():
+    console = Console(file=io.StringIO(), width=80)
+    with closing(Dashboard(console, threshold_ms=1000)) as dashboard:
+        for version, values in (("v1", [40.0] * 990), ("v2", [3000.0] * 10)):
+            dashboard.show("window", digest_record(values, labels={"version": version}))
+        dashboard.refresh("")
+    assert "checkout 100 40 ms 40 ms 3,000 ms" in " ".join(console.file.getvalue().split())

@@ -1,5 +1,6 @@
 """Each service's latest windows, with its series merged, from the end of the digests topic."""
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -16,6 +17,7 @@ from tailwatch.query.unread import unread
 
 TAIL_RECORDS = 10_000
 TREND_WINDOWS = 30
+RECORDS_A_SECOND = 5000  # past these, windows are skipped, so that an open page takes little from the job
 _TREND_RECORDS = 100  # past these, a service's older windows are not worth decoding for a sparkline
 _QUANTILES = (0.5, 0.99, 0.999)
 
@@ -32,14 +34,19 @@ class LatestWindows:
         self._log = log
         self._reader = StrictReader(settings)
         self._positions: dict[OutputPartition, int] = {}
+        self._rest_until_s = 0.0
         # The values from each of the last two reads, newest first. The last may hold only supplements.
         self._encoded: defaultdict[str, deque[list[bytes]]] = defaultdict(lambda: deque(maxlen=2))
         self._merged: defaultdict[str, dict[int, Record]] = defaultdict(dict)  # by service, then by end
 
     def catch_up(self) -> None:
+        if time.monotonic() < self._rest_until_s:
+            return
+        read_count = 0
         for partition in self._log.partitions(self._topic):
             offsets = unread(self._log.extent(partition), self._positions.get(partition, 0))
             for values in self._read_backwards(partition, offsets).values():
+                read_count += len(values)
                 for record in self._decoded(values):
                     service = record["service"]
                     self.newest_end_ms[service] = max(self.newest_end_ms.get(service, 0), record["end"])
@@ -48,6 +55,7 @@ class LatestWindows:
                     if not record["late"]:
                         break
             self._positions[partition] = offsets.stop
+        self._rest_until_s = time.monotonic() + (read_count - TAIL_RECORDS) / RECORDS_A_SECOND
 
     def forget(self, service: str) -> None:
         for by_service in (self.newest_end_ms, self._encoded, self._merged):

@@ -80,11 +80,9 @@ class Overview:
 
     def services(self) -> Record:
         """Every verdict of the worst services, which can be megabytes."""
-        entries = sorted(map(self._with_verdicts, self._catch_up()), key=_by_first_verdict)
-        windows = self._windows.of([entry["service"] for entry in entries[:MAX_SERVICES]])
-        for entry in entries[:MAX_SERVICES]:
-            entry["window"] = _last(windows[entry["service"]])
-        return {"services": entries[:MAX_SERVICES], "omitted": len(entries[MAX_SERVICES:])}
+        names = sorted(self._catch_up(), key=self._by_first_verdict)
+        entries = [self._with_verdicts(*latest) for latest in self._windows.of(names[:MAX_SERVICES]).items()]
+        return {"services": entries, "omitted": len(names[MAX_SERVICES:])}
 
     def alerts(self, service: str) -> Record:
         """The records as they were written, newest first, and what is firing with its present figures."""
@@ -144,26 +142,25 @@ class Overview:
         judges = self._settings.topics.rollups is not None  # A roll-up job does not.
         return [rule.name for rule in Objectives(self._settings).rules if judges and rule.name not in matched]
 
-    def _with_verdicts(self, name: str) -> Record:
-        status = self._statuses.record(name)
-        verdicts = status["verdicts"] if status else []
+    def _by_first_verdict(self, name: str) -> tuple[bool, int, str]:
+        status = self._statuses.by_service.get(name)
+        # A silent service is `no_data` whether or not an alert of its is firing.
+        calm = not (status and status.firing_count)
+        return calm, (*STATES, None).index(status.first_state if status else None), name
+
+    def _with_verdicts(self, name: str, windows: list[Record]) -> Record:
+        status = self._statuses.by_service.get(name)
         return {
             "service": name,
-            "state": verdicts[0]["state"] if verdicts else None,
-            "window": None,
-            "verdicts": [{**one, "last_seen": format_time(one["last_seen"])} for one in verdicts],
-            "omitted": status["omitted"] if status else 0,
+            "state": status and status.first_state,
+            "window": _last(windows),
+            "verdicts": self._statuses.verdicts_json(name) if status else [],
+            "omitted": status.omitted if status else 0,
         }
 
 
 def _last(windows: list[Record]) -> Record | None:
     return windows[-1] if windows else None
-
-
-def _by_first_verdict(entry: Record) -> tuple[bool, int, str]:
-    # A silent service is `no_data` whether or not an alert of its is firing.
-    firing = any(verdict["firing"] for verdict in entry["verdicts"])
-    return not firing, (*STATES, None).index(entry["state"]), entry["service"]
 
 
 def _search(text: str, names: set[str]) -> list[str]:
