@@ -49,7 +49,7 @@ def test_the_demo_fires_names_the_deploy_resolves_rolls_up_and_stops_on_ctrl_c(t
     assert 2500 < firing["value_ms"] < 5500
     suspects = {suspect["value"] for suspect in firing["evidence"]["suspects"]}
     assert {BAD_VERSION, "rack-07"} <= suspects
-    assert suspects & set(map(host_name, BAD_HOSTS))
+    assert suspects <= {BAD_VERSION, "rack-07", *map(host_name, BAD_HOSTS)}
     assert answer["count"] == sum(
         part["count"] for part in records(type="rollup", service="checkout", start=rollup["start"])
     )

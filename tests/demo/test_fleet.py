@@ -6,6 +6,7 @@ import pytest
 from tailwatch.demo.fleet import BAD_HOSTS, BAD_VERSION, SERVICES, Fleet, host_name
 from tailwatch.demo.show import plan_story
 from tailwatch.demo.traffic import Story
+from tailwatch.model.series import ERROR
 
 
 def checkout_of(events):
@@ -26,8 +27,8 @@ def test_the_bad_deploy_moves_one_services_tail_and_not_its_median():
     on_bad_version = [event for event in deployed if event.labels["version"] == BAD_VERSION]
     assert {event.labels["host"] for event in on_bad_version} == set(map(host_name, BAD_HOSTS))
     assert checkout_of(on_bad_version) == on_bad_version
-    failed = [event for event in checkout_of(deployed) if "status" in event.labels]
-    assert {(event.labels["status"], event.labels["version"]) for event in failed} == {("503", BAD_VERSION)}
+    failed = [event for event in checkout_of(deployed) if ERROR in event.labels]
+    assert {event.labels["version"] for event in failed} == {BAD_VERSION}
     assert len({event.trace_id for event in calm}) == len(calm)
 
 

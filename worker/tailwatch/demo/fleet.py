@@ -7,6 +7,7 @@ import numpy as np
 
 from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.model.columns import Event
+from tailwatch.model.series import FAILED
 
 HOSTS = 500
 HOSTS_A_RACK = 20
@@ -20,8 +21,8 @@ _STALLED_SHARE = 0.15
 _STALL_CHANCES = 1 / np.arange(1, len(BAD_HOSTS) + 1)
 _STALL_CHANCES *= _STALLED_SHARE / _STALL_CHANCES.mean()
 _STALL_MS, _STALL_SPREAD = 3300, 0.2
-_REFUSED_SHARE = 0.05  # of the other requests of the deploy's hosts
-_FAILURE = {"status": "503"}
+_FAILURES_A_STALL = 0.3
+_FAILURE = dict([FAILED])
 
 
 class Service(NamedTuple):
@@ -68,8 +69,7 @@ class Fleet:
             labels, failed = self._healthy, rng.random(count) < service.failing_share
             if deployed and service.name == BAD_SERVICE:
                 labels = self._deployed
-                stalled = self._stall(hosts, latencies)
-                failed |= np.isin(hosts, BAD_HOSTS) & ~stalled & (rng.random(count) < _REFUSED_SHARE)
+                failed |= self._stall_or_fail(hosts, latencies)
             times = rng.integers(start_ms, end_ms, count).tolist()
             trace_ids = rng.bytes(16 * count).hex(" ", 16).split()
             for time_ms, latency_ms, trace_id, host, fails in zip(
@@ -78,9 +78,10 @@ class Fleet:
                 own = labels[host] | _FAILURE if fails else labels[host]
                 yield Event(time_ms, latency_ms, trace_id, service.name, own)
 
-    def _stall(self, hosts: Ints, latencies: Floats) -> Bools:
+    def _stall_or_fail(self, hosts: Ints, latencies: Floats) -> Bools:
+        """Slows some requests in place. Returns which others failed."""
         chances = np.zeros(HOSTS)
         chances[BAD_HOSTS] = _STALL_CHANCES
         stalled = self._rng.random(len(hosts)) < chances[hosts]
         latencies[stalled] = _STALL_MS * self._rng.lognormal(0, _STALL_SPREAD, stalled.sum())
-        return stalled
+        return ~stalled & (self._rng.random(len(hosts)) < _FAILURES_A_STALL * chances[hosts])

@@ -33,7 +33,6 @@ def demo_settings(given: Settings) -> Settings:
             "rollup": "20s",
             "lookback": "4s",
             "group_by": ["version"],
-            "input": {"error": ["status=5*"]},
             "objectives": [
                 {"threshold": f"{THRESHOLD_MS}ms", "for": "4s", "by": []},
                 {"availability": "99.5%", "by": []},

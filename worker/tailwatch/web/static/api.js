@@ -4,7 +4,7 @@ import { redraw } from "./dom.js";
 
 const GIVE_UP_MS = 30_000;
 const RETRY_MS = 2000;
-const PAUSE_PER_COST = 3; // A costly answer is asked for less often.
+const MOST_REST_MS = 10_000; // After an answer, the worker is left alone for as long as it took.
 
 const subjects = new Map();
 
@@ -46,7 +46,7 @@ async function refresh(subject, route, parameters, everyMs) {
     Object.assign(subject, { data: await ask(route, parameters, subject.asking.signal), error: null });
     subject.answeredAt = Date.now();
     subject.dueAt = Date.now() + everyMs;
-    subject.restUntil = Date.now() + Math.min(PAUSE_PER_COST * (Date.now() - subject.waitingSince), 5 * everyMs);
+    subject.restUntil = Date.now() + Math.min(Date.now() - subject.waitingSince, MOST_REST_MS);
   } catch (error) {
     subject.error = error.message;
     subject.dueAt = subject.restUntil = Date.now() + RETRY_MS;

@@ -36,5 +36,6 @@ export function goal({ quantile, target = quantile, threshold_ms }) {
 
 export function budget(left) {
   if (left == null) return NOTHING;
+  if (left <= -9) return `${short(1 - left)}× spent`;
   return left < 0 ? `${whole(Math.ceil(-left * 100 - 1e-9))}% over` : `${Math.floor(left * 100 + 1e-9)}% left`;
 }

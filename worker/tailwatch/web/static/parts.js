@@ -38,7 +38,7 @@ export function budgetBounds(bounds) {
 
 /** What an objective asks, and its name if it was given one. */
 export function objectiveName(objective) {
-  const named = objective.objective !== percentile(objective.target ?? objective.quantile);
+  const named = !["availability", percentile(objective.target ?? objective.quantile)].includes(objective.objective);
   return [element("b", goal(objective)), named && element("small", objective.objective)];
 }
 

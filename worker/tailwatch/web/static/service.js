@@ -14,7 +14,6 @@ import { besideTable, breakdownTable, change, ownVerdicts, tightest, verdictTabl
 const MOST_OPEN_INCIDENTS = 2;
 const BREAKDOWN_ROWS = 50;
 const CHARTS_EVERY_MS = 10_000; // and whenever a window closes, if the range follows the data
-const BUDGET_EVERY_MS = 20_000;
 const PX_A_MARK = 190;
 
 const named = (name, values) => values.map((value) => [name, value]);
@@ -47,7 +46,7 @@ function gather(service, fleet) {
     standing: watch("service", [["service", service], ...slice]).data,
     rest: filters.length ? overRange("chart", ...named("label", restOf(filters)), ...figures).data : null,
     breakdown: breakdownLabel && overRange("query", ...slice, ...figures, ["by", breakdownLabel], ["top", BREAKDOWN_ROWS]),
-    burnDown: watch("budget", [...whose, ...slice, ...until], { moving: movingUntil, everyMs: BUDGET_EVERY_MS, patient: true }),
+    burnDown: watch("budget", [...whose, ...slice, ...until], { moving: movingUntil, everyMs: CHARTS_EVERY_MS }),
   };
 }
 
