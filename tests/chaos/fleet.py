@@ -6,7 +6,7 @@ from collections import Counter
 
 from tests.support.worker import Worker
 
-NEW_SETTINGS = {"TAILWATCH_MAX_SKEW": "4s", "TAILWATCH_INPUT__ERROR": '["status=5*"]'}
+NEW_SETTINGS = {"TAILWATCH_MAX_SKEW": "4s", "TAILWATCH_INPUT__ERROR": "status=5*"}
 
 
 class Fleet:

@@ -83,7 +83,7 @@ def test_sighup_swaps_objectives_and_targets_and_a_bad_file_changes_nothing(runn
         return {(alert["objective"], alert["state"]) for alert in job.read("alerts")}
 
     wait_for(states, "the first alert")
-    for bad in ("objectives: [", "objectives: [{threshold: 1s, by: [route]}]"):
+    for bad in ("objectives: [", "start: 2026-13-45", "objectives: [{threshold: 1s, by: [route]}]"):
         reload(bad, "the old ones stay in force")
         assert metric(worker, "tailwatch_settings_reload_failed") == 1
     assert states() == {("first", "firing")}

@@ -116,7 +116,7 @@ class Worker:
             loaded = load()
             settings = self._settings.model_copy(update={name: getattr(loaded, name) for name in _RELOADABLE})
             Objectives(settings)
-        except TailwatchError as error:
+        except Exception as error:  # no file, however wrong, may stop a running worker
             log.error("The settings were not reloaded, and the old ones stay in force: %s", error)
             self.metrics.reload_failed.set(1)
             return

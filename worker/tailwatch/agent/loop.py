@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -26,6 +27,7 @@ from tailwatch.runtime.wall_clock import now_ms
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.1
+_LAST_CLAIM_S = 5.0
 
 
 class Delivery(Protocol):
@@ -52,7 +54,7 @@ class Agent:
         self._partitions: dict[int, Partition] = {}
         self._claims: list[Claim] | None = None  # fenced, and waiting for recovery
         self._generation = 0  # of the group, at its last assignment
-        self._rebalancing = False
+        self._rebalancing = self._leaving = False
         self._new_settings: deque[Settings] = deque(maxlen=1)
 
     def run(self) -> None:
@@ -85,7 +87,10 @@ class Agent:
                     self.pulse.beat()
             await self._commit(everything=True)
         finally:
-            self.pulse.ready = False
+            self._leaving = True
+            # A claim that landed after we had left would fence the next owner.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._on_revoke(), _LAST_CLAIM_S)
             self._keep_only(set())
             for task in tasks[1:]:
                 task.cancel()
@@ -154,6 +159,8 @@ class Agent:
 
     async def _claim(self, numbers: set[int]) -> None:
         async with self._takeover:
+            if self._leaving:
+                return
             try:
                 self._claims = await asyncio.gather(
                     *(asyncio.to_thread(Claim, self._job, number) for number in numbers)
