@@ -32,7 +32,7 @@ def read_digits(data: Bytes, at: int, end: int, number: int) -> tuple[int, int]:
 
 @inlined
 def from_digits(word: int, count: int) -> int:
-    """Its first one to eight. Joins neighbours into pairs, fours and all eight, with a multiplication each."""
+    """The number that a word's first `count` bytes spell. Joins them into pairs, fours and all eight."""
     word = shift_right((word << 64 - 8 * count & 0x0F0F0F0F0F0F0F0F) * (10 << 8 | 1), 8)
     word = shift_right((word & 0x00FF00FF00FF00FF) * (100 << 16 | 1), 16)
     return shift_right((word & 0x0000FFFF0000FFFF) * (10_000 << 32 | 1), 32)

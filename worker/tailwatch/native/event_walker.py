@@ -30,7 +30,7 @@ def walk_events(
     meanings: NDArray[np.int32],
     must_match_first: bool,
 ) -> None:
-    """Fills a place in the columns for each row. The plan lists the wanted labels, each with its cell plus one.
+    """Fills the columns for each row. The plan lists the wanted labels, each with its cell plus one.
 
     With `must_match_first` the rows need not be sorted: one whose prefix is not the first row's is UNREAD.
     """

@@ -2,7 +2,7 @@
 
 Most records have the same members in the same order as the one before. So a full walk leaves an outline:
 the gaps of text between the record's values, and the node of each value. A later record that has the very
-same gaps needs only its values read, which takes a third of the time.
+same gaps needs only its values read, which is far quicker.
 """
 
 from tailwatch.digest.arrays import Ints

@@ -16,7 +16,7 @@ from tailwatch.native.intrinsics import get, put, shift_right
 from tailwatch.native.routes import make_route
 from tailwatch.native.scanning import word_at
 
-# What a key can mean, in place of a series' index. Until a key is given a meaning, it has NEW minus its place.
+# What a key can mean, in place of a series' index. Until it is learned, NEW minus its place in `words`.
 EXCLUDED, PLAIN, UNREAD, NEW = -1, -2, -3, -4
 # A table starts small, so that it stays in the processor's cache.
 FEW_KEYS, MANY_KEYS = 1 << 15, 1 << 18

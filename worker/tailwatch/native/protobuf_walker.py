@@ -32,7 +32,7 @@ MARK = 2  # bits that no two fields of one message may share: of duplicates, onl
 CELL, TAG = 3, 4  # where among an event's words the value goes, or -1; and its tag
 DETAIL = 5
 
-MESSAGE = 0  # DETAIL is the message, for the first four
+MESSAGE = 0  # DETAIL is the message, for this action and the next three
 GROUP = 1  # a resource and its events, in any order. They share the cells before CELL
 RESOURCE = 2
 EVENT = 3  # CELL is the first of the cells that are its own

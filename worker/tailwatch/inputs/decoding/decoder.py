@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 class Decoder:
     """For one thread. `compiled=False` sends every record through the plain decoder, with the same result."""
 
-    def __init__(self, settings: Settings, compiled: bool = True) -> None:
-        """Raises TailwatchError if a file that the settings name cannot be used."""
-        self._settings = settings
+    def __init__(self, settings: Settings, compiled: bool = True, whole: bool = False) -> None:
+        """Raises TailwatchError if a file that the settings name cannot be used.
+
+        `whole` is for a caller that wants every event whole: the plain decoder then reads a record only once.
+        """
+        self._settings, self._whole = settings, whole
         self.plain = PlainDecoder(settings)
         self._table = SeriesTable(settings.group_by)
         self._is_retry = False
@@ -93,7 +96,7 @@ class Decoder:
         self, records: Records, rows: Iterable[int], latest_ms: int
     ) -> tuple[list[Decoded], list[int]]:
         """Also gives the rows that held uploads."""
-        # Events are not kept whole, as they can be many times the size of their records.
+        kept: list[Event] = []  # only on request, as events can be many times the size of their records
         times_ms, latencies_ms, indexes = array("q"), array("d"), array("i")
         event_rows, places = array("i"), array("i")
         uploads: dict[int, Upload] = {}
@@ -101,7 +104,7 @@ class Decoder:
         excluded = 0
         for row in rows:
             try:
-                content = self.plain.read(records, row, latest_ms)
+                content = self.plain.read(records, row, latest_ms, self._whole)
             except Invalid as fault:
                 rejects.append(Reject(row, fault.reason, fault.detail))
                 continue
@@ -110,6 +113,8 @@ class Decoder:
                 rejects.append(content.reject(row))
             if content.upload:
                 uploads[row] = content.upload
+            if self._whole:
+                kept += content.events
             for place, event in enumerate(content.events):
                 times_ms.append(event.timestamp)
                 latencies_ms.append(event.latency_ms)
@@ -126,7 +131,7 @@ class Decoder:
             np.asarray(latencies_ms),
             np.asarray(indexes),
             self._table.series,
-            lambda index: events_of(event_rows[index])[places[index]],
+            kept.__getitem__ if self._whole else lambda index: events_of(event_rows[index])[places[index]],
         )
         parts = [Decoded([events], [], rejects, excluded)]
         if uploads:
