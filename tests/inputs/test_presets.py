@@ -137,6 +137,20 @@ def test_a_preset_reads_its_tools_table(read, case):
     assert (sorted(rows), found.rejects) == (expected_rows(case), [])
 
 
+@pytest.mark.parametrize("case", TABLES)
+def test_failures_survive_a_spreadsheet(read, case):
+    found = read(TABLES[case].replace("false", "FALSE").replace("true", "TRUE"), preset=case)
+    assert [series.failed for series in found.series] == [False, True]
+
+
+def test_zipkins_error_tag_marks_a_failure_even_if_it_is_empty():
+    (good,) = LINES["zipkin"](200)
+    tags = [{}, {"error": ""}, {"error": "timeout"}, {"error.kind": "", "note": "error"}, {"error": ""}]
+    values = [json.dumps([good | {"duration": n, "tags": one}]).encode() for n, one in enumerate(tags)]
+    rows = sorted(rows_of(decode(values, input={"preset": "zipkin"})), key=lambda row: row[1])
+    assert [series.failed for _, _, series in rows] == [False, True, True, False, True]
+
+
 def test_every_preset_is_tested_and_described():
     assert {case.split()[0] for case in (*LINES, *TABLES)} == set(preset_names())
     assert all(describe_preset(name) for name in preset_names())

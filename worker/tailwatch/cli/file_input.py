@@ -32,9 +32,12 @@ _HOPELESS_BAD_ROWS = 1000  # with no good one among them
 _LOG_EVERY_S = 10
 
 
-def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, None, None]:
+def read_events(
+    settings: Settings, paths: Sequence[Path], whole: bool = False
+) -> Generator[Events, None, None]:
     """The files' events, in batches that are never empty. Progress and bad rows go to standard error.
 
+    `whole` is as for `read_file`.
     Raises TailwatchError if a file cannot be read or has only bad rows, or if there are no events at all.
     """
     from tailwatch.inputs.files import STANDARD_INPUT
@@ -53,7 +56,7 @@ def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, 
     ) as progress:
         task = progress.add_task("Reading", total=total_bytes)
         for path in paths:
-            for batch in _batches(settings, path):
+            for batch in _batches(settings, path, whole, total_bytes or sizes.get(path, 0)):
                 tally.add(batch)
                 if len(batch.events):
                     yield batch.events
@@ -66,12 +69,14 @@ def read_events(settings: Settings, paths: Sequence[Path]) -> Generator[Events, 
     tally.conclude()
 
 
-def _batches(settings: Settings, path: Path) -> Iterator["FileBatch"]:
+def _batches(
+    settings: Settings, path: Path, whole: bool = False, total_bytes: int = 0
+) -> Iterator["FileBatch"]:
     """Stops early at a file of nothing but bad rows, as the mapping is then the likely fault."""
     from tailwatch.inputs.files import read_file
 
     bad_count, any_good, first_fault = 0, False, ""
-    for batch in read_file(path, settings, now_ms):
+    for batch in read_file(path, settings, now_ms, whole, total_bytes):
         any_good = any_good or bool(len(batch.events) or batch.excluded)
         if batch.rejects and not any_good:
             bad_count += len(batch.rejects)

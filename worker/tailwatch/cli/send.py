@@ -16,14 +16,14 @@ from tailwatch.model.errors import TailwatchError
 _DELIVERY_TIMEOUT_MS = 60_000
 
 
-@with_settings("bootstrap", "prefix", "input_topic", "partitions", "replication", *FILE_FLAGS)
+@with_settings("bootstrap", "prefix", "input_topic", "partitions", "replication", "group_by", *FILE_FLAGS)
 def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) -> None:
     """Write the events in files, or in a pipe as they come, to the input topic."""
     from tailwatch.kafka.connection import connect
     from tailwatch.kafka.topics import ensure_input_topics
 
     admin = connect(settings)
-    with closing(read_events(settings, files)) as batches:
+    with closing(read_events(settings, files, whole=True)) as batches:
         first = next(batches)  # no topic is created for a file that cannot be read
         ensure_input_topics(admin, settings)
         count = _Sender(settings).send(chain([first], batches))
@@ -35,20 +35,21 @@ def send(settings: Settings, files: FilesArgument, as_json: JsonFlag = False) ->
 
 class _Sender:
     def __init__(self, settings: Settings) -> None:
-        from tailwatch.kafka.connection import confluent_config
+        from tailwatch.kafka.connection import producer_config
 
         self._topic = settings.input_topic
         self._delivered = 0
         self._failure: KafkaError | None = None
         self._producer = Producer(
-            confluent_config(settings)
-            | {
-                "enable.idempotence": True,
-                "compression.type": "lz4",
-                "linger.ms": 50,
-                "delivery.timeout.ms": _DELIVERY_TIMEOUT_MS,
-                "on_delivery": self._note_delivery,
-            }
+            producer_config(
+                settings,
+                {
+                    "enable.idempotence": True,
+                    "linger.ms": 50,
+                    "delivery.timeout.ms": _DELIVERY_TIMEOUT_MS,
+                    "on_delivery": self._note_delivery,
+                },
+            )
         )
 
     def send(self, batches: Iterable[Events]) -> int:

@@ -55,9 +55,10 @@ class NamedField(NamedTuple):
         return cls(spec.path, remembering(capture) if spec.pattern else None)
 
     def read(self, fields: Fields) -> Any:
-        if (value := fields.get(self.path)) is None:
-            value = lookup(fields, self.path)
-        return value if self.capture is None or value is None else self.capture(as_text(value))
+        path, capture = self
+        if (value := fields.get(path)) is None and ("." in path or "+" in path):
+            value = lookup(fields, path)
+        return value if capture is None or value is None else capture(as_text(value))
 
 
 class FieldMapping:
@@ -87,10 +88,11 @@ class FieldMapping:
         self._route_of = remembering(Routes(settings.routes).of)
         self.wanted_labels = sorted({*self._group_by, *self.filters.labels, ERROR})
         """The labels that decide an event's series, or whether it passes."""
+        not_fields = {"service", "labels", ERROR}.difference(self.filters.labels & {ERROR})
         self._label_fields = {
             name: self.made_labels.get(name) or NamedField(name)
             for name in self.wanted_labels
-            if name in self.made_labels or name not in ("service", "labels", ERROR)
+            if name in self.made_labels or name not in not_fields
         }
         self.naming_paths = tuple(
             dict.fromkeys(field.path for field in (self.service, *self._label_fields.values()))
@@ -111,8 +113,10 @@ class FieldMapping:
 
     def name(self, fields: Fields) -> Naming | None:
         """None if a filter leaves the event out. Raises Invalid."""
-        values = (self.service.read(fields), *[self.read_label(fields, name) for name in self.wanted_labels])
-        naming = self._remembered_naming(*values) if all(map(_is_small, values)) else self._naming(*values)
+        values = [self.service.read(fields)]
+        for name in self.wanted_labels:
+            values.append(self.read_label(fields, name))
+        naming = self._remembered_naming(*values) if _are_small(values) else self._naming(*values)
         if naming and not naming[0]:
             raise _missing(fields, self.service, "no_service", "service_field or default_service")
         return naming
@@ -123,8 +127,10 @@ class FieldMapping:
 
     def event(self, fields: Fields, latest_ms: int = END_OF_TIME_MS, written_ms: int = 0) -> Event | None:
         """Without its evidence; None if a filter leaves it out. Raises Invalid."""
-        naming = self.name(fields)
-        return naming and _valid_event(*self._read_timing(fields, written_ms), naming, latest_ms)
+        if (naming := self.name(fields)) is None:
+            return None
+        time_ms, latency_ms = self._read_timing(fields, written_ms)
+        return _valid_event(time_ms, latency_ms, naming, latest_ms)
 
     def own_event(self, event: Event, latest_ms: int = END_OF_TIME_MS) -> Event | None:
         naming = self.name_own(event.service, event.labels)
@@ -149,7 +155,7 @@ class FieldMapping:
             return self._route_of(as_text(value).strip()) if is_route else value
         given = fields.get("labels")
         value = given.get(name) if isinstance(given, dict) else None
-        return lookup(fields, name) if value is None and name in self._label_fields else value
+        return field.read(fields) if value is None and (field := self._label_fields.get(name)) else value
 
     def _naming(self, service: Any, *values: Any) -> Naming | None:
         text = "" if isinstance(service, _NESTED) else as_text(service).strip()
@@ -202,15 +208,19 @@ class FieldMapping:
 
 def add_evidence(event: Event, trace_id: Any, labels: Fields) -> Event:
     """Whatever is not a single value, or is past a limit, is left out."""
-    kept = dict(event.labels)
+    time_ms, latency_ms, _, service, kept = event
+    kept = kept.copy()
     for name, value in labels.items():
         if len(kept) >= MAX_LABELS:
             break
-        if name not in kept and value is not None and not isinstance(value, _NESTED):
-            text = as_text(value).strip()
-            if text and fits_text(text, MAX_VALUE_LENGTH) and fits_text(name, MAX_NAME_LENGTH):
-                kept[name] = text
-    return Event(event.timestamp, event.latency_ms, _trace_text(trace_id), event.service, kept)
+        if type(value) is not str:
+            value = "" if isinstance(value, _NESTED) else as_text(value)
+        text = value.strip()
+        # The first test settles nearly every label, at a fraction of the cost of the second.
+        fits = len(both := name + text) <= MAX_NAME_LENGTH and both.isascii()
+        if text and (fits or (fits_text(text, MAX_VALUE_LENGTH) and fits_text(name, MAX_NAME_LENGTH))):
+            kept.setdefault(name, text)
+    return Event(time_ms, latency_ms, None if trace_id is None else _trace_text(trace_id), service, kept)
 
 
 def as_text(value: object) -> str:
@@ -231,9 +241,14 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _is_small(value: Any) -> bool:
+def _are_small(values: Iterable[Any]) -> bool:
     """Fit to be remembered. A float is not, as -0.0 equals 0.0 but is spelled otherwise."""
-    return value is None or type(value) is int or (type(value) is str and len(value) <= MAX_NAME_LENGTH)
+    for value in values:
+        if not (
+            value is None or type(value) is int or (type(value) is str and len(value) <= MAX_NAME_LENGTH)
+        ):
+            return False
+    return True
 
 
 def _trace_text(value: Any) -> str | None:
@@ -250,7 +265,7 @@ def _trace_text(value: Any) -> str | None:
 def _valid_event(time_ms: int, latency_ms: float, naming: Naming, latest_ms: int) -> Event:
     check_latency(latency_ms)
     check_time(time_ms, latest_ms)
-    return Event(time_ms, latency_ms, None, *naming)
+    return Event(time_ms, latency_ms, None, naming[0], naming[1])
 
 
 def _field(text: str) -> NamedField:

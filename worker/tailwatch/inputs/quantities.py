@@ -37,8 +37,8 @@ _DOTNET_DATE = re.compile(r"/Date\((\d+)(?:[+-]\d{4})?\)/")
 def read_time_ns(value: object, unit: Unit, zone: tzinfo = UTC, near_ms: int = 0) -> int:
     """`zone` is for a time that gives none. In the hour that a clock repeats, `near_ms` decides."""
     number = bare_number(value)
-    if isinstance(number, int) and abs(number) < 1e60:
-        return int(number * 10 ** _NS_DIGITS[unit])
+    if isinstance(number, int) and number.bit_length() < 200:
+        return number * _UNIT_NS[unit]
     if number is not None and -1e30 < number < 1e30:
         return math.floor(Decimal(str(number)).scaleb(_NS_DIGITS[unit]))
     if isinstance(value, AvroTime) and not value.is_local:
@@ -61,6 +61,8 @@ def read_latency_ms(value: object, unit: Unit) -> float:
     # A float that 15 digits do not spell was never a decimal, so it is scaled as it is.
     if isinstance(number, float) and (not digits or float(f"{number:.15g}") != number):
         return number * 10.0**digits if digits >= 0 else number / 10.0**-digits
+    if isinstance(number, int) and number.bit_length() < 64:
+        return number * _UNIT_NS[unit] / NS_PER_MS  # dividing two integers rounds only once
     if number is not None:
         return float(Decimal(str(number)).scaleb(digits))
     if (latency_ns := _seconds_and_nanos(value)) is not None:

@@ -74,12 +74,13 @@ def check_time(time_ms: int, latest_ms: int) -> None:
 
 
 def check_latency(latency_ms: float) -> None:
+    if 0 <= latency_ms < math.inf:
+        return
     if math.isnan(latency_ms):
         raise Invalid("nan", "the latency is NaN")
     if math.isinf(latency_ms):
         raise Invalid("infinite", f"the latency is {latency_ms}")
-    if latency_ms < 0:
-        raise Invalid("negative", f"the latency is {latency_ms} ms")
+    raise Invalid("negative", f"the latency is {latency_ms} ms")
 
 
 def check_series(service: str, labels: Mapping[str, str]) -> None:

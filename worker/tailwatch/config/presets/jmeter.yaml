@@ -5,4 +5,4 @@ latency_field: elapsed
 latency_unit: ms
 route_field: URL
 label: [status=responseCode]
-error: [success=false]
+error: ['success~(?i)false']  # a spreadsheet saves it as FALSE

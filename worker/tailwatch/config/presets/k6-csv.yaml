@@ -6,4 +6,4 @@ latency_field: metric_value
 latency_unit: ms
 route_field: name
 include: [metric_name=http_req_duration]
-error: [expected_response=false]
+error: ['expected_response~(?i)false']  # a spreadsheet saves it as FALSE

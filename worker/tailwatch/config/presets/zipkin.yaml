@@ -8,4 +8,5 @@ route_field: tags.http.path
 trace_field: traceId
 label: [operation=name]
 include: [kind=SERVER, kind=CONSUMER]
-error: [tags.error~.+]
+# The tag marks a failure even if it is empty. Joined to another field, it is empty only if it is absent.
+error: [tags.error~.+, tags.error+kind~.+]

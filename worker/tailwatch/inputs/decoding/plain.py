@@ -32,7 +32,7 @@ LOOKUP_BUDGET_S = 2.0
 Opened = Event | Upload | Sequence[Part | None]
 
 
-@dataclass
+@dataclass(slots=True)
 class Content:
     """What one record holds. With a fault, the rest of it still counts."""
 
@@ -57,6 +57,7 @@ class PlainDecoder:
         self.own_schema = load_schema_file(given.schema_file, given.message) if given.schema_file else None
         self.lines = LineReader(given.line_pattern) if given.line_pattern else None
         self._event, self._upload = load_schema("event"), load_schema("upload")
+        self._event_header, self._upload_header = self._event.header, self._upload.header
         self._registry = Registry(settings.registry) if settings.registry.url else None
         self._reads_digests = isinstance(settings, RollupSettings)
         self._is_mapped, self._events_field = given.is_mapped, given.events_field
@@ -83,11 +84,11 @@ class PlainDecoder:
                 return Content(excluded=1)
             return Content([add_evidence(event, opened.trace_id, opened.labels) if whole else event])
 
-        positions, count = records.only_parts.get(row, (range(len(opened)), len(opened)))
+        positions, count = records.only_parts.get(row) or (range(len(opened)), len(opened))
         if count != len(opened):
             detail = f"it was counted in part as {count} events, but now reads as {len(opened)}"
             return Content(fault=Invalid("unreadable", detail), parts=tuple(positions), part_count=count)
-        content, bad = Content(), []
+        content, bad = Content([]), []
         written_ms, all_are_labels = records.timestamp_ms.item(row), records.from_file or bool(self._spans)
         for position in positions:
             fields = opened[position]
@@ -113,6 +114,19 @@ class PlainDecoder:
             content.parts, content.part_count = tuple(bad) if len(bad) < count else (), count
         return content
 
+    def complete(self, records: Records, row: int, time_ms: int, latency_ms: float) -> Event:
+        """A record's one counted event, whole. Its time and latency are known, which halves the work."""
+        opened, mapping = self.open(records, row, True), self.mapping
+        if isinstance(opened, Event):
+            if naming := mapping.name_own(opened.service, opened.labels):
+                return add_evidence(Event(time_ms, latency_ms, None, *naming), opened.trace_id, opened.labels)
+        elif not isinstance(opened, Upload):
+            for fields in opened:
+                if not (fields is None or isinstance(fields, Invalid)) and (naming := mapping.name(fields)):
+                    event = Event(time_ms, latency_ms, None, *naming)
+                    return mapping.with_evidence(event, fields, records.from_file or bool(self._spans))
+        raise LookupError(f"row {row} holds no event that counts")
+
     def fields(self, records: Records, row: int) -> list[Fields]:
         """Of each event in a record, before any mapping. Raises Invalid, or RegistryUnavailable."""
         opened = self.open(records, row, whole=True)
@@ -135,10 +149,12 @@ class PlainDecoder:
         found = self._open_value(value, records.schema_ids.get(row), whole)
         if isinstance(found, (Event, Upload)):
             return found
-        parts = list(islice(found, None if records.from_file else MAX_RECORD_EVENTS + 1))
-        if len(parts) > MAX_RECORD_EVENTS and not records.from_file:
+        if records.from_file:
+            return list(found)
+        parts = list(islice(found, MAX_RECORD_EVENTS + 1))
+        if len(parts) > MAX_RECORD_EVENTS:
             raise Invalid("over_limit", f"the record has more than {MAX_RECORD_EVENTS} events")
-        if records.from_file or self.mapping.paths.isdisjoint((KAFKA_KEY, KAFKA_TIMESTAMP)):
+        if self.mapping.paths.isdisjoint((KAFKA_KEY, KAFKA_TIMESTAMP)):
             return parts
         added = {KAFKA_KEY: records.key(row), KAFKA_TIMESTAMP: records.timestamp_ms.item(row)}
         return [part | added if isinstance(part, dict) else part for part in parts]
@@ -178,9 +194,9 @@ class PlainDecoder:
     ) -> Event | Upload | Iterable[Part | None]:
         if self._reads_digests:
             return _read_digest_record(self._registry, value)
-        if value.startswith(self._event.header):
+        if (header := value[:HEADER_BYTES]) == self._event_header:
             return self._read_event(value, HEADER_BYTES)
-        if value.startswith(self._upload.header):
+        if header == self._upload_header:
             return Upload.of_host(read_datum(self._upload.parsed, value, HEADER_BYTES))
         if self._spans:
             return self._spans.parts(value, whole)
@@ -196,7 +212,7 @@ class PlainDecoder:
         if value and value[0] & 0x81 == 0x80:
             return self._read_event(value, 0)
         text = value.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n")
-        if text.startswith(b"{") or (text.startswith(b"[") and text[1:].lstrip()[:1] in b"{[]"):
+        if text[:1] == b"{" or (text.startswith(b"[") and text[1:].lstrip()[:1] in b"{[]"):
             return self._parts(read_json(text))
         raise _unrecognised(value)
 

@@ -15,12 +15,13 @@ from tailwatch.inputs.files.formats import open_rows
 from tailwatch.inputs.files.text import STANDARD_INPUT, open_file
 from tailwatch.inputs.watch import InputWatch
 from tailwatch.model.columns import Events, Records, Reject
+from tailwatch.model.series import FAILED
 from tailwatch.model.validity import END_OF_TIME_MS
 
 __all__ = ["STANDARD_INPUT", "FileBatch", "FileRecords", "file_records", "read_file"]
 
 # The compiled decoder takes about as long to load as the plain one takes over this much.
-_COMPILED_FROM_BYTES = 2 << 20
+_COMPILED_FROM_BYTES = 8 << 20
 
 
 class FileRecords(NamedTuple):
@@ -43,17 +44,26 @@ class FileBatch:
 
 
 def read_file(
-    path: Path, settings: Settings, now_ms: Callable[[], int] = lambda: END_OF_TIME_MS
+    path: Path,
+    settings: Settings,
+    now_ms: Callable[[], int] = lambda: END_OF_TIME_MS,
+    whole: bool = False,
+    total_bytes: int = 0,
 ) -> Iterator[FileBatch]:
-    """Raises TailwatchError if the file as a whole is unfit. A pipe can stay open for days, hence a clock."""
+    """Raises TailwatchError if the file as a whole is unfit. A pipe can stay open for days, hence a clock.
+
+    Say `whole` if every event will be wanted whole. `total_bytes` is the stored size of all the files to be read.
+    """
     decoder, watch, is_compiled, decoded_bytes = None, None, False, 0
     for found in file_records(path, settings):
         batch_bytes = len(found.records.buffer)
         decoded_bytes += batch_bytes
         # A pipe that only trickles is never held up for the loading.
-        pays_to_compile = decoded_bytes >= _COMPILED_FROM_BYTES and 4 * batch_bytes >= _COMPILED_FROM_BYTES
+        expected_bytes = decoded_bytes * max(1, total_bytes / found.bytes_read if found.bytes_read else 1)
+        pays_to_compile = expected_bytes >= _COMPILED_FROM_BYTES and 32 * batch_bytes >= _COMPILED_FROM_BYTES
         if decoder is None or (pays_to_compile and not is_compiled):
-            decoder, is_compiled = Decoder(found.settings, compiled=pays_to_compile), pays_to_compile
+            is_compiled = pays_to_compile
+            decoder = Decoder(_with_marked_failures(found.settings), is_compiled, whole)
         watch = watch or InputWatch(found.settings, decoder)
         decoded = decoder.decode(found.records, now_ms())
         watch.observe(found.records, decoded)
@@ -66,6 +76,12 @@ def read_file(
         )
     if watch and (warnings := watch.remaining_warnings()):
         yield FileBatch(found.name, _joined([]), [], 0, found.bytes_read, warnings)
+
+
+def _with_marked_failures(settings: Settings) -> Settings:
+    """A file's fields are labels, so one may be the mark of failure."""
+    given = settings.input.model_copy(update={"error": (*settings.input.error, "=".join(FAILED))})
+    return settings.model_copy(update={"input": given})
 
 
 def _joined(parts: Sequence[Events]) -> Events:

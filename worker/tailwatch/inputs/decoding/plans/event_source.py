@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tailwatch.digest.arrays import Ints
+from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.inputs.decoding.plain import Content, PlainDecoder
 from tailwatch.inputs.decoding.plans.plan import AnyPlan, LoneEvent, Walked
 from tailwatch.model.columns import Event, Records
@@ -17,7 +17,9 @@ class EventSource:
     plain: PlainDecoder
     records: Records
     latest_ms: int
-    rows: Ints  # by event
+    rows: Ints  # by event, as are the next two
+    times_ms: Ints
+    latencies_ms: Floats
     record_count: int
     prefix_bytes: int
     # Where records hold several events:
@@ -38,7 +40,9 @@ class EventSource:
         rows = walked.rows
         count = len(rows) - (int(np.count_nonzero(rows[1:] == rows[:-1])) if plan.lone_event else 0)
         rows = values.rows if len(rows) == count == len(values.rows) else rows.copy()
-        source = cls(plain, records, latest_ms, rows, count, values.prefix_bytes)
+        source = cls(
+            plain, records, latest_ms, rows, walked.times_ms, walked.latencies_ms, count, values.prefix_bytes
+        )
         if count < len(rows):
             source.lone_event, source.extents = (
                 plan.lone_event,
@@ -47,13 +51,18 @@ class EventSource:
         return source
 
     def whole(self, event: int) -> Event:
-        return self.read(event, whole=True).events[0]
+        records, row = self._alone(event)
+        return self.plain.complete(records, row, self.times_ms.item(event), self.latencies_ms.item(event))
 
     def read(self, event: int, whole: bool) -> Content:
-        """Only this event, without the hundreds that may share its record. Raises Invalid."""
-        records, row = self.records, int(self.rows[event])
+        """Raises Invalid."""
+        return self.plain.read(*self._alone(event), self.latest_ms, whole)
+
+    def _alone(self, event: int) -> tuple[Records, int]:
+        """A record with only this event, without the hundreds that may share its own."""
+        records, row = self.records, self.rows.item(event)
         if self.lone_event is None or self.extents is None:
-            return self.plain.read(records, row, self.latest_ms, whole)
+            return records, row
         data = records.buffer.data
         prefix = data[records.value_start[row] :][: self.prefix_bytes].tobytes()
         pair = records.key(row), prefix + self.lone_event(data, self.extents[event].tolist())
@@ -62,4 +71,4 @@ class EventSource:
             schema_ids={0: records.schema_ids[row]} if row in records.schema_ids else {},
             from_file=records.from_file,
         )
-        return self.plain.read(alone, 0, self.latest_ms, whole)
+        return alone, 0
