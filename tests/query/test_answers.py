@@ -269,9 +269,12 @@ def test_a_pattern_finds_a_service_that_has_no_roll_up_yet(bootstrap, prefix, lo
     own = Published(bootstrap, prefix)
     own.hours("old", T0, T0 + 5 * HOUR + 10 * MINUTE)
     own.hours("stopped", T0, T0 + HOUR)
+    own.hours("waiting", T0 + 3 * HOUR, T0 + 4 * HOUR)
+    own.windows("waiting", T0 + 4 * HOUR, T0 + 5 * HOUR)
     own.windows("new", T0 + 5 * HOUR, T0 + 5 * HOUR + 5 * MINUTE)
     rows = answer(Archive(own.settings, log), minutes("*", 0, 600, by=["service"]))["rows"]
-    assert {row["service"]: row["count"] // 50 for row in rows} == {"old": 310, "stopped": 60, "new": 5}
+    windows = {row["service"]: row["count"] / 50 for row in rows}
+    assert windows == {"old": 310, "stopped": 60, "waiting": 120, "new": 5}
 
 
 def run_query(published, *flags):
