@@ -21,7 +21,9 @@ def test_after_an_edit_the_metrics_and_the_report_give_one_budget(job):
 
     def wait_for_budgets(expected):
         def budgets():
-            return [metric(worker, "tailwatch_error_budget_remaining_ratio", service_name=one) for one in SERVICES]
+            return [
+                metric(worker, "tailwatch_error_budget_remaining_ratio", service_name=one) for one in SERVICES
+            ]
 
         wait_for(lambda: budgets() == pytest.approx(expected), f"budgets of {expected}")
 

@@ -1,4 +1,4 @@
-"""Steady, seeded traffic, with a ledger of it: events, incidents, failures, stragglers, uploads and bad records."""
+"""Seeded traffic, with a ledger of it: events, incidents, failures, stragglers, uploads and bad records."""
 
 import random
 import struct

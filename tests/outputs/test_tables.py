@@ -65,7 +65,9 @@ def test_the_manuals_duckdb_query_gives_the_p99_9_that_an_average_misses(
     assert (requests, other) == (len(values), ("other", 1, 7.0))
     assert merged == pytest.approx(exact, rel=0.01)
     once = "(SELECT DISTINCT ON (id) * FROM 'rollups.parquet' WHERE labels['région'] = 'eu')"
-    ((averaged, slow),) = duckdb.sql(f"""SELECT avg("p99.9_ms"), sum(slow_counts[1]) FROM {once}""").fetchall()
+    ((averaged, slow),) = duckdb.sql(
+        f"""SELECT avg("p99.9_ms"), sum(slow_counts[1]) FROM {once}"""
+    ).fetchall()
     assert averaged < exact / 2
     assert slow == (values > 500).sum()
 

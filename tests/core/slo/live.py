@@ -42,7 +42,9 @@ class LiveEngine:
             time_ms = self.now_ms - 1 - age_ms
             pieces = list(self._folder.fold_events([self._events(requests, time_ms)])) if requests else []
             reports = [Report("in", 0, time_ms, False, keeping_up), *self.other_reports]
-            self.engine.apply(Partial(pieces, Progress(self.now_ms, {"in": len(reports)}, reports)), self._offset)
+            self.engine.apply(
+                Partial(pieces, Progress(self.now_ms, {"in": len(reports)}, reports)), self._offset
+            )
             self.engine.fire_early(self.now_ms)
             self._offset += 1
             self._take_output()

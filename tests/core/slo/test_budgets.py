@@ -78,7 +78,9 @@ def test_state_stops_growing_once_the_period_is_full():
     assert sizes[0] == sizes[1] == sizes[2]
 
 
-@pytest.mark.parametrize(("period", "slow", "fires"), [("30d", 140, False), ("28d", 140, True), ("1d", 10, False)])
+@pytest.mark.parametrize(
+    ("period", "slow", "fires"), [("30d", 140, False), ("28d", 140, True), ("1d", 10, False)]
+)
 def test_burn_rates_scale_with_the_period_but_never_page_within_the_objective(period, slow, fires):
     line = burning(window="1h", chance=1, period=period)
     line.window(requests(10_000), times=7)

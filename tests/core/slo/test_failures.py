@@ -64,8 +64,14 @@ def test_a_pooled_alert_suspects_a_grouped_label():
 
 
 def test_a_default_leaves_out_its_exceptions():
-    default = {"name": "default", "threshold": "100ms", "except": [{"route": "/search"}, {"service": "batch"}]}
-    job = job_with(default, {"name": "search", "match": {"route": "/search"}, "threshold": "1s"}, group_by="route")
+    default = {
+        "name": "default",
+        "threshold": "100ms",
+        "except": [{"route": "/search"}, {"service": "batch"}],
+    }
+    job = job_with(
+        default, {"name": "search", "match": {"route": "/search"}, "threshold": "1s"}, group_by="route"
+    )
     slowish = [traffic(200, 400.0, route=route) for route in ("/search", "/pay")]
     alerts = job.run(slowish[0] + slowish[1] + traffic(200, 400.0, "batch"), 2)
     assert [(one["objective"], one["labels"]) for one in alerts] == [("default", {"route": "/pay"})]
@@ -78,7 +84,9 @@ def test_an_objective_can_alert_on_burn_rates_alone():
 
 
 def test_overflow_series_are_still_judged_with_their_failures():
-    job = job_with({"threshold": "500ms", "match": {"route": "/u/*"}, "by": []}, group_by="route", max_series=2)
+    job = job_with(
+        {"threshold": "500ms", "match": {"route": "/u/*"}, "by": []}, group_by="route", max_series=2
+    )
     job.run(traffic(100, route="/a") + traffic(100, route="/b"))
     [alert] = job.run(traffic(100, 2000.0, route="/u/1") + traffic(100, failed=True, route="/u/2"), 2)
     assert (alert["count"], alert["slow_count"], alert["failed_count"]) == (200, 100, 100)

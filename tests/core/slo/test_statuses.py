@@ -25,7 +25,9 @@ def test_a_service_is_missed_only_by_its_own_partition_and_only_while_it_is_name
     assert events(job.run(traffic(10), 20)) == [("no_data", "removed")]
     assert job.statuses["shpo"]["verdicts"] == []
 
-    elsewhere = LiveEngine(10_000, owns="shop".__eq__, **objective(service=["shop", "shpo"], no_data_after="1m"))
+    elsewhere = LiveEngine(
+        10_000, owns="shop".__eq__, **objective(service=["shop", "shpo"], no_data_after="1m")
+    )
     assert (elsewhere.run(traffic(10), 9), list(elsewhere.statuses)) == ([], ["shop"])
 
 
@@ -62,7 +64,9 @@ def test_a_burn_alert_gives_the_span_that_has_data():
     line.now_ms += 57 * 60_000
     line.window(requests(175), times=7)
     alerts = line.window(requests(100, 46))
-    assert [details(one)["counts"][0].split(" were")[0] for one in alerts] == ["46 of 1,325 requests in 1m20s"] * 2
+    assert [details(one)["counts"][0].split(" were")[0] for one in alerts] == [
+        "46 of 1,325 requests in 1m20s"
+    ] * 2
 
 
 def test_among_many_verdicts_routine_statuses_take_turns_and_news_does_not_wait(monkeypatch):

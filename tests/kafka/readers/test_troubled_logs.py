@@ -1,4 +1,4 @@
-"""Both readers on brokers of their own, which compact eagerly, throttle, stand in racks, stop and lose data."""
+"""Both readers on brokers of their own, which compact, throttle, stand in racks, stop and lose data."""
 
 import asyncio
 import random

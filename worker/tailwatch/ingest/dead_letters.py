@@ -24,11 +24,15 @@ class RejectedParts(NamedTuple):
 def letter_headers(records: Records, reject: Reject) -> dict[str, str | bytes | None]:
     headers: dict[str, str | bytes | None] = {}
     if schema_id := records.schema_ids.get(reject.row):
-        headers[SCHEMA_ID_HEADER.removeprefix("__")] = schema_id  # under its own name it would describe the letter
+        headers[SCHEMA_ID_HEADER.removeprefix("__")] = (
+            schema_id  # under its own name it would describe the letter
+        )
     if reject.parts:
         # As bits, so that no record's list is too long for a header.
         bits = sum(1 << position for position in reject.parts)
-        headers[_PARTS_HEADER] = orjson.dumps({"version": _VERSION, "bits": f"{bits:x}", "of": reject.part_count})
+        headers[_PARTS_HEADER] = orjson.dumps(
+            {"version": _VERSION, "bits": f"{bits:x}", "of": reject.part_count}
+        )
     return headers
 
 

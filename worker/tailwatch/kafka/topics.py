@@ -64,7 +64,9 @@ def ensure_input_topics(admin: AdminClient, settings: Settings) -> None:
     missing = [name for name in settings.topics.inputs if name not in counts]
     if missing and not settings.topics.rollups:
         raise TailwatchError(f"topic {missing[0]} does not exist, or this login may not describe it")
-    create_topics(admin, settings, [Topic(name, settings.partitions or DEFAULT_PARTITIONS, {}) for name in missing])
+    create_topics(
+        admin, settings, [Topic(name, settings.partitions or DEFAULT_PARTITIONS, {}) for name in missing]
+    )
 
 
 def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:

@@ -121,7 +121,8 @@ class PlainDecoder:
             if naming := mapping.name_own(opened.service, opened.labels):
                 return add_evidence(Event(time_ms, latency_ms, None, *naming), opened.trace_id, opened.labels)
         elif not isinstance(opened, Upload):
-            for fields in opened:
+            parts: Sequence[Part | None] = opened
+            for fields in parts:
                 if not (fields is None or isinstance(fields, Invalid)) and (naming := mapping.name(fields)):
                     event = Event(time_ms, latency_ms, None, *naming)
                     return mapping.with_evidence(event, fields, records.from_file or bool(self._spans))

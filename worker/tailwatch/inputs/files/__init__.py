@@ -52,7 +52,7 @@ def read_file(
 ) -> Iterator[FileBatch]:
     """Raises TailwatchError if the file as a whole is unfit. A pipe can stay open for days, hence a clock.
 
-    Say `whole` if every event will be wanted whole. `total_bytes` is the stored size of all the files to be read.
+    Say `whole` if every event will be wanted whole. `total_bytes` is the size of all the files to read.
     """
     decoder, watch, is_compiled, decoded_bytes = None, None, False, 0
     for found in file_records(path, settings):
