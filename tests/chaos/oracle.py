@@ -114,8 +114,9 @@ def _check_grounds(alerts, requests):
         if alert["state"] == "firing":
             times_ms = bad_times_ms[alert["service"], alert["labels"].get("region", "")]
             sent = bisect_left(times_ms, alert["at"]) - bisect_left(times_ms, alert["span_start"])
-            if not 0 < alert["slow_count"] <= sent:
-                yield f"alerts: groundless: {alert['id']} counts {alert['slow_count']} bad requests of {sent}"
+            counted = alert["slow_count"] + alert.get("failed_count", 0)
+            if not 0 < counted <= sent:
+                yield f"alerts: groundless: {alert['id']} counts {counted} bad requests of {sent}"
 
 
 def _check_dead_letters(letters, bad_records):

@@ -18,7 +18,14 @@ from tests.chaos.fleet import Fleet
 from tests.chaos.load import PARTITIONS, SERVICES, Load, now_ms
 from tests.chaos.oracle import GRACE_MS, ROLLUP_MS, THRESHOLD_MS, WINDOW_MS, judge
 from tests.support.kafka import create_topic
-from tests.support.outputs import SCHEMA_OF_OUTPUT, decode, open_committed, read_committed, read_output
+from tests.support.outputs import (
+    SCHEMA_OF_OUTPUT,
+    decode,
+    open_committed,
+    read_alerts,
+    read_committed,
+    read_output,
+)
 from tests.support.programs import wait_for
 
 FLAGS = (
@@ -178,7 +185,9 @@ class Run:
             self.fleet.remove(worker)
 
     def _read_outputs(self):
-        return {name: read_output(self._bootstrap, self._prefix, name) for name in SCHEMA_OF_OUTPUT}
+        others = SCHEMA_OF_OUTPUT.keys() - {"alerts"}
+        outputs = {name: read_output(self._bootstrap, self._prefix, name) for name in sorted(others)}
+        return outputs | {"alerts": read_alerts(self._bootstrap, self._prefix)}
 
     def _wait_until_ready(self, timeout_s=PATIENCE_S):
         self.wait(lambda: all(worker.ready() for worker in self.fleet.workers), "ready workers", timeout_s)

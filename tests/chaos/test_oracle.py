@@ -96,7 +96,9 @@ def test_a_wrong_record_fails_though_the_grand_total_is_right(outputs, change, p
     assert kinds(outputs) == {f"digests: {problem}" for problem in problems}
 
 
-@pytest.mark.parametrize("change", [{"slow_count": 2}, {"slow_count": 0}, {"span_start": 6000, "at": 7000}])
+@pytest.mark.parametrize(
+    "change", [{"slow_count": 2}, {"failed_count": 1}, {"slow_count": 0}, {"span_start": 6000, "at": 7000}]
+)
 def test_an_alert_on_requests_that_were_never_sent_fails(outputs, change):
     outputs["alerts"][0] |= change
     assert kinds(outputs) == {"alerts: groundless"}

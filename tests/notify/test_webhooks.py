@@ -75,7 +75,10 @@ def test_a_rejected_alert_does_not_hold_up_the_next(agent, receiver):
     agent.start(**hook(receiver.url))
     agent.commit(agent.alert("odd"), agent.alert("checkout"))
     assert told(receiver, 1) == [("checkout", "firing")]
-    assert agent.metric("requests_total", target="webhook.chat", result="rejected") == 1
+    refusals = wait_for(
+        lambda: agent.metric("requests_total", target="webhook.chat", result="rejected"), "the refusal"
+    )
+    assert refusals == 1
 
 
 def test_a_partition_is_delivered_only_while_it_is_assigned(agent, receiver):

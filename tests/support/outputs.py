@@ -84,3 +84,11 @@ def read_output(bootstrap, prefix, output):
     """The records of `digests`, `rollups`, `alerts` or `dead-letters`, in order within each partition."""
     messages = read_committed(bootstrap, f"{prefix}.{output}")
     return [decode(SCHEMA_OF_OUTPUT[output], message.value()) for message in messages]
+
+
+def read_alerts(bootstrap, prefix):
+    """With the fields that ride in their header, such as `failed_count`."""
+    return [
+        decode("alert", message.value()) | json.loads(dict(message.headers() or ()).get("tailwatch", "{}"))
+        for message in read_committed(bootstrap, f"{prefix}.alerts")
+    ]

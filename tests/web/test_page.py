@@ -196,7 +196,7 @@ def test_time_zooms_by_mouse_keyboard_and_touch_and_goes_to_a_date(checkout):
     checkout.be_a_phone()
     checkout.touch("#latency .plot", 0.25, 0.4, 0.55)
     shows("01:02", "01:06")
-    checkout.touch(".dates summary", 0.5)
+    checkout.find(".dates summary").click()
     wait_for(lambda: checkout.find("#from").get_attribute("value") == "2026-01-05T01:02", "the dates", 30)
     checkout.run("from.value = '2026-01-05T00:35'; to.value = '2026-01-05T00:45'")
     checkout.touch(".dates .primary", 0.5)

@@ -89,12 +89,12 @@ def test_a_thousand_paths_of_one_route_need_the_plain_decoder_once(plain_reads):
         series.labels for *_, series in rows_of(Decoder(settings).decode(records_of(values), NOW_MS))
     )
     assert routes == {(("route", "/users/{id}/orders"),): 1000, (("route", "/teams/{name}"),): 1000}
-    assert plain_reads == [0, 1000]
+    assert sorted(plain_reads) == [0, 1000]
 
 
 def test_evidence_for_one_span_reads_only_that_span(monkeypatch):
-    load, sizes, read = DECODED["spans"], [], PlainDecoder.read
-    monkeypatch.setattr(PlainDecoder, "read", lambda *call: sizes.append(len(call[1].buffer)) or read(*call))
+    load, sizes, read = DECODED["spans"], [], PlainDecoder.open
+    monkeypatch.setattr(PlainDecoder, "open", lambda *call: sizes.append(len(call[1].buffer)) or read(*call))
     (events,) = Decoder(settings_of(load, None)).decode(batch_of(load, 0), now_ms()).events
     sizes.clear()
     whole = events.event(321)

@@ -99,6 +99,18 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         consumer._client.bootstrap = through_login_limits(consumer._client.bootstrap)
         return consumer
 
+    async def _serve(self) -> None:
+        """Stopped while it starts, the thread outlives the agent's loop and fails to report to it."""
+        try:
+            await super()._serve()
+        except RuntimeError:
+            if not self.parent_loop.is_closed():
+                raise
+
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        if not self.parent_loop.is_closed():
+            super().on_crash(msg, *fmt, **kwargs)
+
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """The state says where to resume. The group's offsets are only for lag tools."""
         await self.app.seek(self.app.resume_positions())
