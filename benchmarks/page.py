@@ -16,7 +16,7 @@ from tailwatch.core.slo.judge import MAX_VERDICTS
 from tailwatch.kafka.topics import ensure_topics
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.query import latest_windows
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.overview import Overview
 from tailwatch.runtime.wall_clock import now_ms
 from tests.outputs.samples import STATUS, digest_record
@@ -63,7 +63,7 @@ def measure(cluster, services, series_each):
     with cluster.new_prefix() as prefix:
         settings = Settings(bootstrap=cluster.bootstrap, prefix=prefix, input_topic=prefix)
         ensure_topics(AdminClient({"bootstrap.servers": cluster.bootstrap}), settings)
-        with closing(Log(settings)) as log:
+        with closing(OutputLog(settings)) as log:
             overviews, costs = {route: Overview(settings, log) for route in ROUTES}, []
             for window, turns in ((1, 1), (2, STATUS_TURNS), (None, None)):
                 if window:

@@ -8,7 +8,7 @@ import fastdigest
 import numpy as np
 import tdigest
 
-from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.accuracy.exact import QUANTILES, ExactQuantiles
 from tailwatch.digest import Digests, Shape
 
 PROMETHEUS_BUCKETS_MS = np.array([0, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000])
@@ -86,10 +86,10 @@ def prometheus_buckets(workload, _):
 
 def reservoir(workload, size):
     """Correctly merged reservoirs amount to one uniform sample. A value takes 4 bytes."""
-    sample = Exact(np.random.default_rng(0).choice(workload.values, size, replace=False))
+    sample = ExactQuantiles(np.random.default_rng(0).choice(workload.values, size, replace=False))
     return 4 * size, [sample.quantile(q) for q in QUANTILES]
 
 
 def averaged_percentiles(workload, _):
-    hosts = [Exact(workload.values[workload.hosts == host]) for host in np.unique(workload.hosts)]
+    hosts = [ExactQuantiles(workload.values[workload.hosts == host]) for host in np.unique(workload.hosts)]
     return 8 * len(QUANTILES), [float(np.mean([host.quantile(q) for host in hosts])) for q in QUANTILES]

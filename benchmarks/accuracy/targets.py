@@ -8,7 +8,7 @@ from benchmarks.accuracy.contest import TAIL
 from benchmarks.accuracy.sketches import merge_hosts
 from benchmarks.accuracy.workloads import CONTINUOUS
 from tailwatch import TDigest
-from tailwatch.accuracy.exact import Exact
+from tailwatch.accuracy.exact import ExactQuantiles
 
 THRESHOLD_MS = 500.0
 SWEEP = [*np.arange(50, 99) / 100, *np.arange(990, 999) / 1000, *np.arange(9990, 10_000) / 10_000]
@@ -81,7 +81,7 @@ def _wrong_verdicts(random):
         values = random.lognormal(3, 1, 100_000)
         values *= THRESHOLD_MS / np.partition(values, (place := -101 + random.integers(-3, 4)))[place]
         digest = merge_hosts(np.split(values, 20), cuts=(THRESHOLD_MS,))
-        breached = Exact(values).quantile(0.999) > THRESHOLD_MS
+        breached = ExactQuantiles(values).quantile(0.999) > THRESHOLD_MS
         by_count = digest.count_above(THRESHOLD_MS)[0] > 100
         wrong += by_count != breached or (digest.quantile(0.999) > THRESHOLD_MS) != breached
     return wrong

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tailwatch.accuracy.exact import Exact
+from tailwatch.accuracy.exact import ExactQuantiles
 
 HOSTS, WINDOWS, VALUES = 500, 360, 1_080_000
 
@@ -26,7 +26,7 @@ class Workload:
 
     @cached_property
     def exact(self):
-        return Exact(self.values)
+        return ExactQuantiles(self.values)
 
     @cached_property
     def tree(self):

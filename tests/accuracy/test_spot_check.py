@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.accuracy.exact import QUANTILES, ExactQuantiles
 from tailwatch.accuracy.spot_check import MAX_WINDOWS, SpotCheck
 from tailwatch.digest import Digests, Shape
 from tailwatch.model.series import Series
@@ -19,7 +19,7 @@ def flush(check, start_ms, series, values, distortion=1.0):
 
 
 def test_rank_distance_is_zero_across_ties_and_otherwise_to_the_nearer_end():
-    exact = Exact(np.array([1.0, 2, 2, 2, 3]))
+    exact = ExactQuantiles(np.array([1.0, 2, 2, 2, 3]))
     assert [exact.rank_distance(q, 2) for q in (0.2, 0.5, 0.8)] == [0, 0, 0]
     assert exact.rank_distance(0.9, 2) == pytest.approx(0.1)
     assert exact.rank_distance(0.5, 2.5) == pytest.approx(0.3)

@@ -12,8 +12,8 @@ from faust.transport.consumer import Consumer as FaustConsumer
 from tailwatch.agent.faust_overrides import follows_of
 from tailwatch.agent.loop import Agent
 from tailwatch.config.settings import Settings
-from tailwatch.core.windows.fold import Folder
-from tailwatch.core.windows.partial import Partial, Progress, Report
+from tailwatch.core.windows.fold import WindowFolder
+from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.topics import ensure_topics
 from tailwatch.outputs.encodings import OutputWriter
@@ -70,9 +70,9 @@ def agent_job(job, tmp_path, monkeypatch):
 
 
 def test_records_that_faust_drops_are_read_again_and_aborted_ones_never(job, agent_job, monkeypatch):
-    folder = Folder(agent_job.settings)
+    folder = WindowFolder(agent_job.settings)
     partials = [Partial(list(folder.fold_events([columns([event(1)] * 2**n)]))) for n in range(5)]
-    silence = Partial(progress=Progress(now_ms(), {"in": 1}, [Report("in", 0, None, True, True)]))
+    silence = Partial(progress=Progress(now_ms(), {"in": 1}, [PartitionProgress("in", 0, None, True, True)]))
     *data, aborted, last = (partial.to_bytes(agent_job.layout) for partial in (*partials, silence))
     topic = agent_job.settings.topics.partials
     transact(job, topic, (True, data), (False, [aborted]), (True, [last]))

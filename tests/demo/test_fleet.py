@@ -5,7 +5,7 @@ import pytest
 
 from tailwatch.demo.fleet import BAD_HOSTS, BAD_VERSION, SERVICES, Fleet, host_name
 from tailwatch.demo.show import plan_story
-from tailwatch.demo.traffic import Story
+from tailwatch.demo.traffic import DeploySchedule
 from tailwatch.model.series import ERROR
 
 
@@ -33,7 +33,7 @@ def test_the_bad_deploy_moves_one_services_tail_and_not_its_median():
 
 
 def test_an_endless_story_repeats():
-    story = Story(start_ms=100, calm_ms=10, deployed_ms=20, cycle_ms=50, end_ms=math.inf)
+    story = DeploySchedule(start_ms=100, calm_ms=10, deployed_ms=20, cycle_ms=50, end_ms=math.inf)
     assert [time for time in range(0, 200, 10) if story.is_deployed(time)] == [110, 120, 160, 170]
 
 

@@ -3,13 +3,13 @@ from contextlib import closing
 
 from rich.console import Console
 
-from tailwatch.cli.demo_screen import Dashboard
+from tailwatch.cli.demo_screen import TableScreen
 from tests.outputs.samples import digest_record
 
 
 def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict():
     console = Console(file=io.StringIO(), width=80)
-    with closing(Dashboard(console, threshold_ms=1000)) as dashboard:
+    with closing(TableScreen(console, threshold_ms=1000)) as dashboard:
         for number, p999 in enumerate([300] * 30 + [4000]):
             window = {
                 "service": "checkout",
@@ -28,7 +28,7 @@ def test_the_table_shows_each_services_latest_window_its_trend_and_its_verdict()
 
 def test_the_series_of_a_window_make_one_row():
     console = Console(file=io.StringIO(), width=80)
-    with closing(Dashboard(console, threshold_ms=1000)) as dashboard:
+    with closing(TableScreen(console, threshold_ms=1000)) as dashboard:
         for version, values in (("v1", [40.0] * 990), ("v2", [3000.0] * 10)):
             dashboard.show("window", digest_record(values, labels={"version": version}))
         dashboard.refresh("")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tailwatch import TDigest
-from tailwatch.accuracy.exact import Exact
+from tailwatch.accuracy.exact import ExactQuantiles
 from tailwatch.digest.shape import SCALES
 
 VALUES = np.random.default_rng(1).lognormal(3, 1, 100_000)
-EXACT = Exact(VALUES)
+EXACT = ExactQuantiles(VALUES)
 
 
 def test_single_values_arrays_and_weights_all_count():
@@ -116,7 +116,7 @@ def test_a_fine_grid_bounds_every_quantile_within_one_percent():
 def test_p999_survives_merging_beside_a_cliff(slow_share):
     values = VALUES.copy()
     values[: round(slow_share * len(values))] += 5000
-    exact, total = Exact(values), TDigest()
+    exact, total = ExactQuantiles(values), TDigest()
     for window in np.split(np.random.default_rng(2).permutation(values), 20):
         total.merge(TDigest().merge(*map(TDigest, np.split(window, 5))))
     assert exact.value_error(0.999, total.quantile(0.999)) < 0.005
@@ -124,7 +124,7 @@ def test_p999_survives_merging_beside_a_cliff(slow_share):
 
 
 def worst_error_near_the_median(digest, values):
-    exact = Exact(values)
+    exact = ExactQuantiles(values)
     return max(exact.value_error(q, digest.quantile(q)) for q in np.linspace(0.3, 0.7, 101))
 
 

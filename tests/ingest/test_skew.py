@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.ingest.skew import Front
+from tailwatch.ingest.skew import LeadingPartition
 from tailwatch.ingest.source import SourceState
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tests.support.pipeline import T0_MS, Pipeline, event
@@ -126,7 +126,7 @@ def test_a_partition_whose_broker_is_down_is_left_behind_only_by_live_input(live
     state = SourceState(Settings(), 0, OffsetMetadata("", 2, T0_MS), T0_MS)
     for now_ms in range(T0_MS, T0_MS + 60_000, 1000):
         state.note_lag(None, now_ms)
-        state.note_front(Front(now_ms, idle=False, live=live), now_ms)
+        state.note_front(LeadingPartition(now_ms, idle=False, live=live), now_ms)
     assert state.metadata.skewed == live
 
 
@@ -144,5 +144,5 @@ def test_the_skew_flag_reaches_the_next_owner_in_the_keys_that_the_last_release_
     assert json.loads(text)["idle"]
     state = SourceState(Settings(), 9, OffsetMetadata.of(TopicPartition("in", 0, 9, text)), T0_MS)
     state.note_lag(None, T0_MS)
-    state.note_front(Front(T0_MS - 8000, idle=False, live=True), T0_MS)
+    state.note_front(LeadingPartition(T0_MS - 8000, idle=False, live=True), T0_MS)
     assert (state.metadata.skewed, state.metadata.idle) == (True, False)

@@ -16,13 +16,13 @@ def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_trans
         producer = transactions.Transactions(Settings(bootstrap=broker.bootstrap), "stuck", 60_000)
         producer.fence()
         producer.begin()
-        producer.write([transactions.Outgoing(job.input, 0, None, b"abandoned")])
+        producer.write([transactions.OutgoingRecord(job.input, 0, None, b"abandoned")])
         group = Consumer({"group.id": "stuck"}).consumer_group_metadata()
         with pytest.raises(KafkaException, match="coordinator does not answer"):
             producer.send_offsets([TopicPartition(job.input, 0, 1)], group)
 
         producer.fence()
         producer.begin()
-        producer.write([transactions.Outgoing(job.input, 0, None, b"kept")])
+        producer.write([transactions.OutgoingRecord(job.input, 0, None, b"kept")])
         producer.commit()
         assert [message.value() for message in read_committed(job.bootstrap, job.input)] == [b"kept"]

@@ -16,7 +16,7 @@ from tailwatch.query import merging
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive, StillReading, TooLarge
 from tailwatch.query.decoding import RegistryNeeded
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.question import Question
 from tests.query.commands import invoke_json
 from tests.query.published import (
@@ -49,7 +49,7 @@ def published(bootstrap):
 
 @pytest.fixture(scope="module")
 def log(published):
-    with closing(Log(published.settings)) as log:
+    with closing(OutputLog(published.settings)) as log:
         yield log
 
 

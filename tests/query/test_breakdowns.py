@@ -8,7 +8,7 @@ from tailwatch.model.times import parse_time_ms
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive
 from tailwatch.query.budgets import burn_down
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.question import Question
 from tests.query.raw_job import END, OUTAGE, START
 
@@ -22,7 +22,7 @@ def ranged(span=DAY):
 
 @pytest.fixture(scope="module")
 def archive(week):
-    with closing(Log(week.settings)) as log:
+    with closing(OutputLog(week.settings)) as log:
         yield Archive(week.settings, log)
 
 

@@ -6,12 +6,12 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from tailwatch.kafka.connection import onlooker
-from tailwatch.kafka.delivery_positions import DeliveryPositions, Undelivered
+from tailwatch.kafka.delivery_positions import DeliveryPositions, UndeliveredAlerts
 from tailwatch.kafka.groups import Groups
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.query import health
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.runtime.wall_clock import now_ms
 from tests.outputs.samples import DEAD_LETTER
 from tests.query.published import MINUTE, Published
@@ -32,8 +32,8 @@ def published(bootstrap, prefix):
 def report(published, monkeypatch):
     """Gives the report, as if a worker were running."""
     monkeypatch.setattr(health, "describe_groups", lambda _: Groups({"ingest": 1, "agent": 1}, ()))
-    with closing(Log(published.settings)) as log:
-        checker = health.Health(published.settings, log)
+    with closing(OutputLog(published.settings)) as log:
+        checker = health.HealthChecker(published.settings, log)
         yield lambda later_ms=0: checker.report(now_ms() + later_ms)
 
 
@@ -82,7 +82,7 @@ def test_rejects_partials_and_deliveries_are_problems_only_past_their_limits(pub
     reject(published, "unreadable", 2)
     published.producer.produce(published.topics.partials, b"unread", partition=0)
     assert published.producer.flush(30) == 0
-    DeliveryPositions(published.settings).save_summary({0: (0, {"chat": Undelivered(3, now_ms())})})
+    DeliveryPositions(published.settings).save_summary({0: (0, {"chat": UndeliveredAlerts(3, now_ms())})})
     found = report()
     assert (found["well"], found["lag"]["partials"], found["deliveries"][0]["alerts"]) == (True, 1, 3)
 

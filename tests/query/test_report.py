@@ -13,7 +13,7 @@ from tailwatch.model.errors import TailwatchError
 from tailwatch.model.times import format_time
 from tailwatch.model.times import parse_time_ms as at
 from tailwatch.query.archive import Archive
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.report import read_report
 from tailwatch.query.report_periods import parse_coverage
 from tests.outputs.samples import ALERT
@@ -147,7 +147,7 @@ def test_alerts_make_incidents_and_maintenance_past_retention_makes_bounds(boots
         alert("quantile", 115, 0)[0],
     )
     coverage = parse_coverage(None, format_time(T0), format_time(T0 + 2 * HOUR), None, NOW)
-    with closing(Log(job.settings)) as log:
+    with closing(OutputLog(job.settings)) as log:
         report = read_report(Archive(job.settings, log), coverage)
         job.expire_windows("checkout", 15)
         later = read_report(Archive(job.settings, log), coverage)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tailwatch.config.settings import Settings
 from tailwatch.model.avro_schemas import load_schema
 from tailwatch.query.decoding import StrictReader
-from tailwatch.query.indexes import Stored
+from tailwatch.query.indexes import StoredDigest
 from tailwatch.query.skimming import skim
 from tests.outputs.samples import digest_record
 
@@ -29,7 +29,7 @@ CHANGES = st.fixed_dictionaries(
 
 @given(CHANGES)
 def test_skimming_reads_what_the_avro_library_writes(changes):
-    assert skim(SCHEMA.encode(RECORD | changes), len(SCHEMA.header)) == Stored.of(RECORD | changes)
+    assert skim(SCHEMA.encode(RECORD | changes), len(SCHEMA.header)) == StoredDigest.of(RECORD | changes)
 
 
 def test_other_layouts_are_decoded_in_full():
@@ -41,7 +41,7 @@ def test_other_layouts_are_decoded_in_full():
     ):
         value = SCHEMA.encode(RECORD | changes)
         assert skim(value, len(SCHEMA.header)) is None
-        assert READER.stored(value) == Stored.of(RECORD | changes)
+        assert READER.stored(value) == StoredDigest.of(RECORD | changes)
 
 
 def test_a_damaged_record_is_never_read_otherwise_than_in_full():
@@ -53,5 +53,5 @@ def test_a_damaged_record_is_never_read_otherwise_than_in_full():
     for value in (*damaged, *(whole[:at] for at in places), whole + b"\0"):
         decoded = None
         with suppress(ValueError):
-            decoded = Stored.of(READER.decode("digest", value))
+            decoded = StoredDigest.of(READER.decode("digest", value))
         assert repr(skim(value, first)) in ("None", repr(decoded))

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.tier import Closed
+from tailwatch.core.windows.tier import ClosedSpan
 from tailwatch.digest import Digests
 from tailwatch.model.series import ERROR, OVERFLOW, Series
 from tailwatch.runtime import exposition, request_counters
@@ -41,7 +41,7 @@ class Counting:
         block = Block(list(traffic), digests, np.zeros(len(traffic), np.int64))
         counters = self.metrics.requests.setdefault(partition, RequestCounters(self.settings, partition))
         counters.configure(self.settings)
-        counters.add(Closed("window", start_ms, start_ms + 10_000, False, block))
+        counters.add(ClosedSpan("window", start_ms, start_ms + 10_000, False, block))
 
     def scrape(self, scraper=None):
         families = text_string_to_metric_families(self.metrics.registry.text(scraper).decode())

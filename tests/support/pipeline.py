@@ -8,11 +8,11 @@ from tailwatch.agent.checkpoint import Checkpoint
 from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine
 from tailwatch.core.windows.digest_records import digest_records
-from tailwatch.core.windows.fold import Folder
+from tailwatch.core.windows.fold import WindowFolder
 from tailwatch.core.windows.partial import Partial, Progress, layout_of
 from tailwatch.digest import Digests, TDigest
 from tailwatch.ingest.packing import pack
-from tailwatch.ingest.skew import Front
+from tailwatch.ingest.skew import LeadingPartition
 from tailwatch.ingest.source import SourceState
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model import stored
@@ -64,7 +64,7 @@ class Pipeline:
         self.partials = []
         self.records = {"window": [], "rollup": []}
         self.alerts = []
-        self._folder = Folder(self.settings)
+        self._folder = WindowFolder(self.settings)
         self.restart()
 
     def restart(self):
@@ -80,7 +80,7 @@ class Pipeline:
                 state.note_events(median_ms, len(events), self.wall_ms)
         for number, state in enumerate(self.sources):
             state.note_lag(int(number in lagging or number in blocked), self.wall_ms, number in blocked)
-        front = Front.of([state.metadata for state in self.sources], self.settings, self.wall_ms)
+        front = LeadingPartition.of([state.metadata for state in self.sources], self.settings, self.wall_ms)
         reports = []
         for number, state in enumerate(self.sources):
             state.note_front(front, self.wall_ms)

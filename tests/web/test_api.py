@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 from tailwatch.query import archive
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.overview import Overview
 from tailwatch.web import api, reading
 from tests.query.published import HOUR, MINUTE, T0, Published
@@ -107,7 +107,7 @@ def test_the_token_guards_the_page_and_the_api_but_not_the_probes(published):
 def test_kafka_is_left_alone_before_the_first_request_and_after_a_quiet_spell(published, monkeypatch):
     happenings = []
 
-    class NotedLog(Log):
+    class NotedLog(OutputLog):
         def __init__(self, settings):
             super().__init__(settings)
             happenings.append("opened")

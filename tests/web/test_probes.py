@@ -3,7 +3,7 @@ import asyncio
 import aiohttp
 
 from tailwatch.config.settings import Settings
-from tailwatch.runtime.health import STUCK_AFTER_S, Pulse
+from tailwatch.runtime.health import STUCK_AFTER_S, LoopPulse
 from tailwatch.runtime.metrics import Metrics
 from tailwatch.web.server import serve
 
@@ -19,7 +19,7 @@ def probe(pulse):
 
 
 def test_readiness_waits_for_recovery_and_liveness_fails_when_a_loop_stops_beating():
-    pulse = Pulse("agent")
+    pulse = LoopPulse("agent")
     assert probe(pulse) == [200, 503, 200, 404]
     pulse.ready = True
     assert probe(pulse)[:2] == [200, 200]

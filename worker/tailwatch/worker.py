@@ -17,7 +17,7 @@ from tailwatch.core.slo.objectives import Objectives
 from tailwatch.kafka.connection import connect, raise_if_refused
 from tailwatch.kafka.job import Job, open_job
 from tailwatch.model.errors import TailwatchError
-from tailwatch.runtime.health import Pulse
+from tailwatch.runtime.health import LoopPulse
 from tailwatch.runtime.metrics import Metrics
 from tailwatch.web.server import serve
 
@@ -32,7 +32,7 @@ _TICK_S = 0.25
 
 
 class Role(Protocol):
-    pulse: Pulse
+    pulse: LoopPulse
 
     def run(self) -> None: ...
 
@@ -46,7 +46,7 @@ class Worker:
         self._settings = settings
         self._embedded = embedded
         self._stopping = stopping or threading.Event()
-        self._pulses: list[Pulse] = []
+        self._pulses: list[LoopPulse] = []
         self._reloads: deque[Callable[[], Settings]] = deque(maxlen=1)
         self.metrics = Metrics()
         self.http_port: int | None = None

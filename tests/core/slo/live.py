@@ -4,8 +4,8 @@ import numpy as np
 
 from tailwatch.config.settings import Settings
 from tailwatch.core.engine import Engine
-from tailwatch.core.windows.fold import Folder
-from tailwatch.core.windows.partial import Partial, Progress, Report
+from tailwatch.core.windows.fold import WindowFolder
+from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress
 from tailwatch.model.columns import Event, Events
 from tailwatch.model.series import ERROR, Series
 from tests.core.slo.timeline import START_MS
@@ -41,7 +41,7 @@ class LiveEngine:
             self.now_ms += self.flush_ms
             time_ms = self.now_ms - 1 - age_ms
             pieces = list(self._folder.fold_events([self._events(requests, time_ms)])) if requests else []
-            reports = [Report("in", 0, time_ms, False, keeping_up), *self.other_reports]
+            reports = [PartitionProgress("in", 0, time_ms, False, keeping_up), *self.other_reports]
             self.engine.apply(
                 Partial(pieces, Progress(self.now_ms, {"in": len(reports)}, reports)), self._offset
             )
@@ -69,7 +69,7 @@ class LiveEngine:
 
     def _configure(self, settings):
         self.settings = Settings(**settings)
-        self._folder = Folder(self.settings)
+        self._folder = WindowFolder(self.settings)
 
     def _take_output(self):
         output = self.engine.take_output()

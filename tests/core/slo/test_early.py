@@ -2,7 +2,7 @@
 
 import pytest
 
-from tailwatch.core.windows.partial import Report
+from tailwatch.core.windows.partial import PartitionProgress
 from tests.core.slo.live import LiveEngine, events, traffic
 from tests.core.slo.timeline import START_MS, objective, story
 
@@ -77,7 +77,7 @@ def test_a_new_series_a_backlog_and_an_objective_with_for_wait_for_the_close():
 
 def test_a_partition_that_holds_every_window_open_does_not_hold_the_page():
     job = warmed_up()
-    job.other_reports = [Report("in", 1, job.now_ms - 600_000, False, True)]
+    job.other_reports = [PartitionProgress("in", 1, job.now_ms - 600_000, False, True)]
     job.run(GOOD, 22)
     assert [one.end_ms - START_MS for one in job.closed] == [10_000]
     assert story(job.run(BAD)) == [("quantile", "firing", 50)]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tailwatch.core.catalog import Catalog
+from tailwatch.core.catalog import SeriesCatalog
 from tailwatch.digest import Digests
 from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
@@ -24,7 +24,7 @@ def count_pages(rate, windows=360, swing=1, **settings):
     Each window comes in three flushes, and each flush may fire early. With a swing, a service jumps between
     its rate and that many times more, at any flush, and about every two minutes.
     """
-    rng, line, catalog = np.random.default_rng(1), Timeline(threshold="500ms", **settings), Catalog()
+    rng, line, catalog = np.random.default_rng(1), Timeline(threshold="500ms", **settings), SeriesCatalog()
     names, fast = line.digests({Series(f"s{n}"): requests(1) for n in range(SERVICES)})
     series, (_, slow) = catalog.number(names), line.digests(requests(1, 1))
     nothing_held = SimpleNamespace(open_blocks=list, peek=lambda *_: None)

@@ -134,7 +134,7 @@ def test_an_explosion_of_service_names_is_bounded_too():
 
 
 def test_repeats_are_remembered_for_an_hour_and_no_longer():
-    seen, identity = repeats.Repeats({}), np.array([7])
+    seen, identity = repeats.RepeatFilter({}), np.array([7])
     assert len(seen.first_seen(identity)) == 1
     seen.advance(repeats.MEMORY_MS)
     assert len(seen.first_seen(identity)) == 0

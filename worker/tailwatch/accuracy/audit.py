@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.accuracy.exact import QUANTILES, ExactQuantiles
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Floats, Ints, offsets_of, ranges
 from tailwatch.model.columns import Events
@@ -49,7 +49,7 @@ def audit(batches: Iterable[Events], shape: Shape, window_ms: int, rollup_ms: in
 
     offsets = offsets_of(counts)
     for row in sorted(range(len(series)), key=lambda row: (-counts[row], series[row])):
-        exact = Exact(values[ascending[offsets[row] : offsets[row + 1]]])
+        exact = ExactQuantiles(values[ascending[offsets[row] : offsets[row + 1]]])
         for column, q in enumerate(QUANTILES):
             for way, feed in enumerate(FEEDS):
                 estimate, (low, high) = estimates[way][row][column], bounds[way][column][row]

@@ -8,7 +8,7 @@ from tailwatch.digest.arrays import Floats
 QUANTILES = (0.5, 0.9, 0.99, 0.999, 0.9999)
 
 
-class Exact:
+class ExactQuantiles:
     """Every value, kept in order."""
 
     def __init__(self, values: Floats) -> None:

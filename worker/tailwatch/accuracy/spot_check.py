@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.accuracy.exact import QUANTILES, Exact
+from tailwatch.accuracy.exact import QUANTILES, ExactQuantiles
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Floats
 from tailwatch.model.series import Series
@@ -61,7 +61,7 @@ class SpotCheck:
         errors = []
         for start_ms in [start_ms for start_ms in self._samples if start_ms < before_ms]:
             sample = self._samples.pop(start_ms)
-            exact = Exact(np.concatenate(sample.values))
+            exact = ExactQuantiles(np.concatenate(sample.values))
             merged = Digests.merge(sample.partials, [[0]] * len(sample.partials), 1, self._shape)
             for q, estimate in zip(QUANTILES, merged.quantiles(QUANTILES)[0].tolist(), strict=True):
                 errors.append(SpotError(q, exact.value_error(q, estimate), exact.rank_distance(q, estimate)))

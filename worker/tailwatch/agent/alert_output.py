@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator
 
 from tailwatch.kafka.job import Job
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 from tailwatch.model.alerts import AlertRecord, StatusRecord
 from tailwatch.model.record_headers import alert_headers, status_headers
 
 
-def alert_output(job: Job, partition: int, alerts: Iterable[AlertRecord]) -> Iterator[Outgoing]:
+def alert_output(job: Job, partition: int, alerts: Iterable[AlertRecord]) -> Iterator[OutgoingRecord]:
     """To the agent's own partition, as the notifier of its owner reads that one."""
     topic = job.settings.topics.alerts
     for alert in alerts:
         value = job.writer.encode("alert", topic, alert)
-        yield Outgoing(topic, partition, alert["service"].encode(), value, alert_headers(alert))
+        yield OutgoingRecord(topic, partition, alert["service"].encode(), value, alert_headers(alert))
 
 
-def status_output(job: Job, statuses: Iterable[StatusRecord]) -> Iterator[Outgoing]:
+def status_output(job: Job, statuses: Iterable[StatusRecord]) -> Iterator[OutgoingRecord]:
     topic = job.settings.topics.status
     for status in statuses:
         outgoing = job.keyed(topic, status["service"], job.writer.encode("status", topic, status))

@@ -4,7 +4,7 @@ import secrets
 
 from tailwatch.agent.checkpoint import owner_key
 from tailwatch.kafka.job import Job
-from tailwatch.kafka.transactions import Outgoing, Transactions
+from tailwatch.kafka.transactions import OutgoingRecord, Transactions
 
 _TRANSACTION_TIMEOUT_MS = 60_000
 
@@ -22,5 +22,5 @@ class Claim:
         self.transactions.fence()
         # Twice and plain: Faust's recovery skips offset 0, and waits for a last record that is no marker.
         self.transactions.write_plain(
-            2 * [Outgoing(settings.topics.changelog, partition, owner_key(partition), self.token)]
+            2 * [OutgoingRecord(settings.topics.changelog, partition, owner_key(partition), self.token)]
         )

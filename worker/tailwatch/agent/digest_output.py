@@ -7,16 +7,16 @@ from itertools import repeat
 import numpy as np
 
 from tailwatch.core.windows.digest_records import digest_tables
-from tailwatch.core.windows.tier import Closed
+from tailwatch.core.windows.tier import ClosedSpan
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.routing import partition_of_series
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 from tailwatch.model.series import Series
 
 _shared_key = lru_cache(maxsize=4096)(str.encode)
 
 
-def digest_output(job: Job, spans: Iterable[Closed]) -> Iterator[Outgoing]:
+def digest_output(job: Job, spans: Iterable[ClosedSpan]) -> Iterator[OutgoingRecord]:
     topics = job.settings.topics
     for closed in spans:
         topic = topics.rollups if closed.kind == "rollup" and topics.rollups else topics.digests
@@ -24,7 +24,9 @@ def digest_output(job: Job, spans: Iterable[Closed]) -> Iterator[Outgoing]:
             partitions = table.series.facts(partition_of_series, np.int32, job.partition_counts[topic])
             keys, values = table.series.facts(_key, object), job.writer.encode_digests(topic, table)
             fields = zip(repeat(topic), partitions.tolist(), keys.tolist(), values, repeat(None))
-            yield from map(tuple.__new__, repeat(Outgoing), fields)  # Outgoing(...) takes thrice as long
+            yield from map(
+                tuple.__new__, repeat(OutgoingRecord), fields
+            )  # Outgoing(...) takes thrice as long
 
 
 def _key(series: Series) -> bytes:

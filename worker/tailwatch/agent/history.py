@@ -14,9 +14,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from confluent_kafka import KafkaException
 
 from tailwatch.core.slo.history import History
-from tailwatch.core.windows.tier import Closed
+from tailwatch.core.windows.tier import ClosedSpan
 from tailwatch.digest import Digests
-from tailwatch.kafka.follow import Fetched, Follower
+from tailwatch.kafka.follow import FetchedRecord, Follower
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.routing import partition_of
 from tailwatch.model.errors import TailwatchError
@@ -57,7 +57,7 @@ class HistoryReader:
             self._reading and self._reading.done() and self._reading.result() and not self._is_outdated
         )
 
-    def note_commit(self, written: Iterable[Closed], unwritten_rollups_ms: set[int]) -> None:
+    def note_commit(self, written: Iterable[ClosedSpan], unwritten_rollups_ms: set[int]) -> None:
         """Call after every commit. Starts a reading if one is needed and none is under way."""
         self._is_outdated |= any(
             one.kind == "rollup" or self.history.is_split(one.start_ms) for one in written
@@ -106,7 +106,7 @@ class HistoryReader:
 
     def _batches(
         self, topic: str, since_ms: int, rollup_ms: int | None, written_until_ms: float
-    ) -> Iterator[list[Fetched]]:
+    ) -> Iterator[list[FetchedRecord]]:
         """This partition's records that may end after `since_ms`, from where this reading last stopped."""
         settings, count = self._job.settings, self._job.partition_counts[topic]
         numbers = {self._partition, partition_of(OVERFLOW, count)}
@@ -126,12 +126,12 @@ class HistoryReader:
                 self._closed.set()
                 return
 
-    def _is_own(self, record: Fetched) -> bool:
+    def _is_own(self, record: FetchedRecord) -> bool:
         service = _service(record)
         return service == OVERFLOW or belongs_to(self._partition, self._job.partition_count, service)
 
     def _decode(
-        self, batch: list[Fetched], rollup_ms: int | None = None
+        self, batch: list[FetchedRecord], rollup_ms: int | None = None
     ) -> dict[_Span, tuple[list[Series], Digests]]:
         """All of them, or those within one roll-up. What a query would skip as unreadable is skipped here."""
         found: dict[_Span, list[tuple[Series, bytes]]] = defaultdict(list)
@@ -159,5 +159,5 @@ class HistoryReader:
         return decoded
 
 
-def _service(record: Fetched) -> str:
+def _service(record: FetchedRecord) -> str:
     return (record.key or b"").decode(errors="replace")

@@ -14,14 +14,14 @@ from faust.types import EventT, Message, StreamT
 from tailwatch.agent.app import build_app
 from tailwatch.agent.checkpoint import partition_of_key
 from tailwatch.agent.claim import Claim
+from tailwatch.agent.consumer_offsets import ConsumerOffsets
 from tailwatch.agent.faust_overrides import Table, follows_of
 from tailwatch.agent.partition import Partition
-from tailwatch.agent.steering import Steering
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.job import Job
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
-from tailwatch.runtime.health import Pulse
+from tailwatch.runtime.health import LoopPulse
 from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _TICK_S = 0.1
 _LAST_CLAIM_S = 5.0
 
 
-class Delivery(Protocol):
+class AlertHandoff(Protocol):
     """What the agent tells the notifier, which delivers the alerts of the partitions that it owns."""
 
     def assign(self, partitions: Set[int]) -> None: ...
@@ -47,10 +47,10 @@ class Delivery(Protocol):
 class Agent:
     """Any failure ends `run`: after a restart, the changelog says what was committed."""
 
-    def __init__(self, job: Job, notifier: Delivery | None) -> None:
+    def __init__(self, job: Job, notifier: AlertHandoff | None) -> None:
         self._job = job
         self._notifier = notifier
-        self.pulse = Pulse("agent")
+        self.pulse = LoopPulse("agent")
         self._partitions: dict[int, Partition] = {}
         self._claims: list[Claim] | None = None  # fenced, and waiting for recovery
         self._generation = 0  # of the group, at its last assignment
@@ -75,8 +75,8 @@ class Agent:
         self._takeover = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.Future()
         self._wire_faust()
-        steering = self._steering
-        chores = (self._run_faust, steering.seek_back_forever, steering.commit_group_offsets_forever)
+        offsets = self._offsets
+        chores = (self._run_faust, offsets.seek_back_forever, offsets.commit_group_offsets_forever)
         tasks = [asyncio.create_task(self._guarded(chore)) for chore in chores]
         try:
             while not self._job.stopping.is_set() and not self._failure.done():
@@ -99,7 +99,7 @@ class Agent:
     def _wire_faust(self) -> None:
         topics = self._job.settings.topics
         self._app = app = build_app(self._job)
-        self._steering = Steering(app, topics.partials, self._partitions, self._lock)
+        self._offsets = ConsumerOffsets(app, topics.partials, self._partitions, self._lock)
         self._table = Table(
             app,
             name="state",
@@ -110,7 +110,7 @@ class Agent:
         )
         self._table.before_recovery = self._on_assign
         app.tables.add(self._table)
-        app.resume_positions = self._steering.positions
+        app.resume_positions = self._offsets.positions
         app.on_partitions_revoked.connect(self._on_revoke, weak=False)
 
         @app.agent(app.topic(topics.partials, acks=False), name="merge")
@@ -186,7 +186,7 @@ class Agent:
     async def _open(self, claim: Claim) -> Partition:
         partition = await asyncio.to_thread(Partition, self._job, claim, self._table.entries)
         # An empty changelog under a group that has made progress would repeat every output.
-        if not partition.next_offset and await self._steering.has_been_read(partition.number):
+        if not partition.next_offset and await self._offsets.has_been_read(partition.number):
             raise TailwatchError(
                 f"the changelog has no state for partition {partition.number}, though its partials have been "
                 "read before; it was deleted or created anew, so start a new --prefix"
@@ -227,7 +227,7 @@ class Agent:
                 self._table.apply(changes)
                 self._tell_notifier(partition, before_ms)
             self._job.metrics.partitions = {
-                number: replace(one.reporter.view, lag_records=self._steering.lag(one))
+                number: replace(one.reporter.view, lag_records=self._offsets.lag(one))
                 for number, one in self._partitions.items()
             }
 

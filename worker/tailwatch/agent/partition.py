@@ -13,10 +13,10 @@ from tailwatch.agent.digest_output import digest_output
 from tailwatch.agent.history import HistoryReader, belongs_to
 from tailwatch.agent.reporting import Reporter
 from tailwatch.config.settings import Settings
-from tailwatch.core.engine import Engine, Output
+from tailwatch.core.engine import Engine, EngineOutput
 from tailwatch.core.windows.partial import Partial
 from tailwatch.kafka.job import Job
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
 from tailwatch.runtime.wall_clock import now_ms
@@ -121,7 +121,9 @@ class Partition:
             self._transactions.write(digest_output(job, output.closed))
             self._transactions.write(alert_output(job, self.number, output.alerts))
             self._transactions.write(status_output(job, statuses))
-            self._transactions.write(Outgoing(changelog, self.number, *entry) for entry in changes.items())
+            self._transactions.write(
+                OutgoingRecord(changelog, self.number, *entry) for entry in changes.items()
+            )
             self._transactions.commit()
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
         self.refreshed = [alert for status in statuses for alert in status["alerts"]]
@@ -134,7 +136,7 @@ class Partition:
         self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
 
-    def _routine_status_is_due(self, output: Output) -> bool:
+    def _routine_status_is_due(self, output: EngineOutput) -> bool:
         """With each live close. A backlog closes windows far faster than anyone reads statuses."""
         pause_s = min(self._job.settings.window.seconds, _STATUS_S) / 2 if output.closed else _STATUS_S
         return time.monotonic() - self._status_at_s >= pause_s

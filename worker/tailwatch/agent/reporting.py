@@ -8,7 +8,7 @@ from heapq import nsmallest
 from cachetools import TTLCache
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.engine import Engine, Output
+from tailwatch.core.engine import Engine, EngineOutput
 from tailwatch.core.slo.judge import Verdict
 from tailwatch.kafka.job import Job
 from tailwatch.model.alerts import STATES
@@ -46,7 +46,7 @@ class Reporter:
             self._most_shown, verdicts, key=lambda one: (not one.firing, STATES.index(one.state))
         )
 
-    def note_commit(self, output: Output, engine: Engine, state_bytes: int) -> None:
+    def note_commit(self, output: EngineOutput, engine: Engine, state_bytes: int) -> None:
         metrics = self._job.metrics
         metrics.late.inc(output.late_events)
         metrics.repeats.inc(output.repeated_uploads)
@@ -70,14 +70,14 @@ class Reporter:
             verdicts=self._verdicts,
         )
 
-    def _note_percentiles(self, output: Output) -> None:
+    def _note_percentiles(self, output: EngineOutput) -> None:
         windows = [closed.block for closed in output.closed if closed.kind == "window" and not closed.late]
         for block in windows[-1:] if self._most_shown else ():
             busiest = block.take(block.digests.count.argsort()[-self._most_shown :])
             values_ms = busiest.digests.quantiles(list(PERCENTILES.values())).tolist()
             self._percentiles_ms.update(zip(busiest.series, values_ms, strict=True))
 
-    def _warn_of_overflow(self, output: Output) -> None:
+    def _warn_of_overflow(self, output: EngineOutput) -> None:
         if output.overflow_events and time.monotonic() - self._warned_at_s >= _WARN_EVERY_S:
             self._warned_at_s = time.monotonic()
             log.warning(

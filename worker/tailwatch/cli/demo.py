@@ -42,13 +42,13 @@ def demo(
         signal.signal(number, lambda *_: stopping.set())
 
     # Imported late: the worker takes seconds to load, which `--help` should not wait for.
-    from tailwatch.cli.demo_screen import Lines, open_screen
+    from tailwatch.cli.demo_screen import LineScreen, open_screen
     from tailwatch.cli.logs import configure_logs
 
     if fleet_only:
         from tailwatch.demo.fleet_only import run_fleet
 
-        run_fleet(settings, duration_ms if duration else math.inf, Lines(as_json), stopping)
+        run_fleet(settings, duration_ms if duration else math.inf, LineScreen(as_json), stopping)
     else:
         from tailwatch.demo.show import THRESHOLD_MS, demo_settings, run_demo
 

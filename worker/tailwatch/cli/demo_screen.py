@@ -25,7 +25,7 @@ _TREND_RANGE_MS = (60, 4000)
 _STATE_STYLES = {"ok": "green", "firing": "bold white on red", "pending": "yellow", "at_risk": "yellow"}
 
 
-class Lines:
+class LineScreen:
     """Every record as it comes. With JSON, the telling of the story goes to standard error."""
 
     def __init__(self, as_json: bool) -> None:
@@ -49,7 +49,7 @@ class Lines:
         """Each line was flushed as it was printed."""
 
 
-class Dashboard(Lines):
+class TableScreen(LineScreen):
     """A table of the latest windows, with news, alerts and roll-ups scrolling above it."""
 
     def __init__(self, console: Console, threshold_ms: float) -> None:
@@ -124,5 +124,5 @@ def _merged(window: Record, other: Record) -> Record:
     return {**window, "count": digest.count, "quantiles": quantiles, "digest": digest.to_bytes()}
 
 
-def open_screen(as_json: bool, threshold_ms: float) -> Lines:
-    return Lines(as_json) if as_json or not out.is_interactive else Dashboard(out, threshold_ms)
+def open_screen(as_json: bool, threshold_ms: float) -> LineScreen:
+    return LineScreen(as_json) if as_json or not out.is_interactive else TableScreen(out, threshold_ms)

@@ -25,9 +25,9 @@ _ANY_WIDTH = 100_000
 @contextmanager
 def opened_archive(settings: Settings) -> Iterator["Archive"]:
     from tailwatch.query.archive import Archive
-    from tailwatch.query.log import Log
+    from tailwatch.query.log import OutputLog
 
-    with closing(Log(settings)) as log:
+    with closing(OutputLog(settings)) as log:
         yield Archive(settings, log, is_command=True)
 
 

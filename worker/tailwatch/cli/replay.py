@@ -14,7 +14,7 @@ from tailwatch.cli.reading import ServiceFlag, opened_archive, print_notes, read
 from tailwatch.cli.report_tables import print_report
 from tailwatch.cli.terminal import err, out, print_json
 from tailwatch.config.settings import Settings
-from tailwatch.core.engine import Output
+from tailwatch.core.engine import EngineOutput
 from tailwatch.core.replay import ORIGIN, replay_events
 from tailwatch.core.slo.patterns import matches
 from tailwatch.core.windows.digest_records import digest_records
@@ -73,7 +73,7 @@ def replay(
     print_notes(stored.notes(), err)
 
 
-def _with_progress(outputs: Iterable[Output]) -> Iterator[Output]:
+def _with_progress(outputs: Iterable[EngineOutput]) -> Iterator[EngineOutput]:
     """In lines, since a bar would be broken up by the alerts."""
     said_s = time.monotonic()
     for output in outputs:
@@ -85,7 +85,7 @@ def _with_progress(outputs: Iterable[Output]) -> Iterator[Output]:
 
 def _print_replay(
     settings: Settings,
-    outputs: Iterable[Output],
+    outputs: Iterable[EngineOutput],
     kinds: tuple[str, ...],
     as_json: bool,
     with_summary: bool,

@@ -12,9 +12,9 @@ from tailwatch.cli.options import KAFKA_FLAGS, JsonFlag, with_settings
 from tailwatch.cli.terminal import out, print_json, printable
 from tailwatch.config.settings import Settings
 from tailwatch.model.series import series_name
-from tailwatch.query.health import Health, rough_span
-from tailwatch.query.log import Log
-from tailwatch.query.statuses import Statuses
+from tailwatch.query.health import HealthChecker, rough_span
+from tailwatch.query.log import OutputLog
+from tailwatch.query.statuses import StatusReader
 from tailwatch.runtime.wall_clock import now_ms
 
 Report = dict[str, Any]
@@ -23,10 +23,10 @@ Report = dict[str, Any]
 @with_settings(*KAFKA_FLAGS)
 def status(settings: Settings, as_json: JsonFlag = False) -> None:
     """Say whether a job is well: workers, lag, windows, rejects, alerts, deliveries. Exits 1 if it is not."""
-    with closing(Log(settings)) as log:
-        statuses = Statuses(settings, log)
+    with closing(OutputLog(settings)) as log:
+        statuses = StatusReader(settings, log)
         statuses.catch_up()
-        report = Health(settings, log).report(now_ms()) | statuses.firing()
+        report = HealthChecker(settings, log).report(now_ms()) | statuses.firing()
     if as_json:
         print_json(report)
     else:

@@ -17,7 +17,7 @@ from tailwatch.model.series import Series, parse_series
 NO_ID = -1
 
 
-class Catalog:
+class SeriesCatalog:
     """Gives each series the next id, and remembers what has been worked out about it. Only grows."""
 
     def __init__(self) -> None:
@@ -42,17 +42,17 @@ class Catalog:
 
     def find(self, series: Collection[Series]) -> Ints:
         """Each one's id, or NO_ID."""
-        names = series.names if isinstance(series, Spelled) else series
+        names = series.names if isinstance(series, SpelledSeries) else series
         return np.fromiter(map(self._ids.get, names, repeat(NO_ID)), np.int64, len(names))
 
-    def number(self, series: Sequence[Series]) -> "Numbered":
+    def number(self, series: Sequence[Series]) -> "NumberedSeries":
         """Adds those that are new."""
-        if isinstance(series, Numbered) and series.catalog is self:
+        if isinstance(series, NumberedSeries) and series.catalog is self:
             return series
         ids = self.find(series)
         new = np.flatnonzero(ids == NO_ID)
         ids[new] = [self.add(series[row]) for row in new.tolist()]
-        return Numbered(self, ids)
+        return NumberedSeries(self, ids)
 
     def column(self, fact: Callable[..., Any], dtype: DTypeLike, *arguments: Hashable) -> NDArray[Any]:
         """`fact(series, *arguments)` by id, called once for each series. Pass the same function each time."""
@@ -65,14 +65,14 @@ class Catalog:
             self._columns[fact, arguments] = values, len(self)
         return values
 
-    def keeping(self, in_use: Collection["Numbered"]) -> "Catalog":
+    def keeping(self, in_use: Collection["NumberedSeries"]) -> "SeriesCatalog":
         """A catalog of only their series, to which they are moved. Other holders of ids keep this one."""
         used = np.zeros(len(self), bool)
         for series in in_use:
             used[series.ids] = True
         if used.all():
             return self
-        smaller, kept, new_ids = Catalog(), np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
+        smaller, kept, new_ids = SeriesCatalog(), np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
         for series_id in kept.tolist():
             smaller.add(self._series[series_id])
         for key, (values, filled) in self._columns.items():
@@ -84,10 +84,10 @@ class Catalog:
         return smaller
 
 
-class Numbered(Sequence[Series]):
+class NumberedSeries(Sequence[Series]):
     """The series of some rows, as ids in a catalog."""
 
-    def __init__(self, catalog: Catalog, ids: NDArray[Any]) -> None:
+    def __init__(self, catalog: SeriesCatalog, ids: NDArray[Any]) -> None:
         self.catalog = catalog
         self.ids = ids.astype(np.int32, copy=False)
 
@@ -96,7 +96,7 @@ class Numbered(Sequence[Series]):
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
-            return Numbered(self.catalog, self.ids[row])
+            return NumberedSeries(self.catalog, self.ids[row])
         return self.catalog[self.ids.item(row)]
 
     def __iter__(self) -> Iterator[Series]:
@@ -111,8 +111,8 @@ class Numbered(Sequence[Series]):
             raise ValueError(f"no row has the series {series}")
         return start + int(rows[0])
 
-    def take(self, rows: Ints) -> "Numbered":
-        return Numbered(self.catalog, self.ids[rows])
+    def take(self, rows: Ints) -> "NumberedSeries":
+        return NumberedSeries(self.catalog, self.ids[rows])
 
     def rows_of(self, series: Collection[Series]) -> Ints:
         """The rows that have any of these."""
@@ -121,11 +121,11 @@ class Numbered(Sequence[Series]):
         return np.flatnonzero(wanted[self.ids])
 
     def facts(self, fact: Callable[..., Any], dtype: DTypeLike, *arguments: Hashable) -> NDArray[Any]:
-        """`Catalog.column`, by row."""
+        """`SeriesCatalog.column`, by row."""
         return self.catalog.column(fact, dtype, *arguments).take(self.ids)
 
 
-class Spelled(Sequence[Series]):
+class SpelledSeries(Sequence[Series]):
     """The series of some rows as they were stored. A name that a catalog knows is never parsed."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -135,22 +135,22 @@ class Spelled(Sequence[Series]):
         return len(self.names)
 
     def __getitem__(self, row: Any) -> Any:
-        return Spelled(self.names[row]) if isinstance(row, slice) else parse_series(self.names[row])
+        return SpelledSeries(self.names[row]) if isinstance(row, slice) else parse_series(self.names[row])
 
 
-def numbered(series: Sequence[Series]) -> Numbered:
+def numbered(series: Sequence[Series]) -> NumberedSeries:
     """In whatever catalog they already are, else in a new one."""
-    return series if isinstance(series, Numbered) else Catalog().number(series)
+    return series if isinstance(series, NumberedSeries) else SeriesCatalog().number(series)
 
 
-def distinct(ids: NDArray[Any], catalog: Catalog) -> Ints:
+def distinct(ids: NDArray[Any], catalog: SeriesCatalog) -> Ints:
     """Ascending. Marking them is quicker than the sort of `np.unique`."""
     used = np.zeros(len(catalog), bool)
     used[ids] = True
     return np.flatnonzero(used)
 
 
-def rows_by_id(ids: Ints, catalog: Catalog) -> Ints:
+def rows_by_id(ids: Ints, catalog: SeriesCatalog) -> Ints:
     """A table from each of these ids to its place among them."""
     rows = np.empty(len(catalog), np.int64)
     rows[ids] = np.arange(len(ids))

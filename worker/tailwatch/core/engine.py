@@ -12,14 +12,14 @@ import numpy as np
 
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.history import History
-from tailwatch.core.slo.judge import Counted, Judge
+from tailwatch.core.slo.judge import CountedWindow, Judge
 from tailwatch.core.slo.objectives import Objectives
-from tailwatch.core.windows.admission import Admission
+from tailwatch.core.windows.admission import SeriesAdmission
 from tailwatch.core.windows.block import Block, merge_blocks
-from tailwatch.core.windows.clock import Clock
-from tailwatch.core.windows.partial import Partial, Piece, Progress
-from tailwatch.core.windows.repeats import Repeats
-from tailwatch.core.windows.tier import Closed, Tier
+from tailwatch.core.windows.clock import EventClock
+from tailwatch.core.windows.partial import Partial, Progress, WindowPiece
+from tailwatch.core.windows.repeats import RepeatFilter
+from tailwatch.core.windows.tier import ClosedSpan, Tier
 from tailwatch.model.alerts import AlertRecord
 
 _JUDGE = "slo/"
@@ -28,15 +28,15 @@ _RECENT_MS = 600_000
 
 
 @dataclass
-class Output:
+class EngineOutput:
     """What has happened since it was last taken."""
 
-    closed: list[Closed] = field(default_factory=list)
+    closed: list[ClosedSpan] = field(default_factory=list)
     alerts: list[AlertRecord] = field(default_factory=list)
     late_events: int = 0
     repeated_uploads: int = 0
     overflow_events: Counter[str] = field(default_factory=Counter)  # by service
-    counted: list[Counted] = field(default_factory=list)  # in a replay only
+    counted: list[CountedWindow] = field(default_factory=list)  # in a replay only
 
 
 class Engine:
@@ -53,18 +53,18 @@ class Engine:
         self._shape = settings.shape
         # Half a window, so that a supplement is out within one.
         self._gathering_ms = min(settings.window.ms // 2, _LONGEST_GATHERING_MS)
-        self.admission = Admission(settings.max_series, partition, Objectives(settings).rules)
+        self.admission = SeriesAdmission(settings.max_series, partition, Objectives(settings).rules)
         held = self._shape, blobs, self.admission.catalog
         self._windows = Tier("window", settings.window.ms, *held)
         self._rollups = Tier("rollup", settings.rollup.ms, *held) if settings.topics.rollups else None
         self._tiers = [tier for tier in (self._windows, self._rollups) if tier]
-        self._repeats = Repeats(blobs)
-        self.clock = Clock(settings, blobs.get("clock"))
+        self._repeats = RepeatFilter(blobs)
+        self.clock = EventClock(settings, blobs.get("clock"))
         verdicts = {
             name.removeprefix(_JUDGE): data for name, data in blobs.items() if name.startswith(_JUDGE)
         }
         self.judge = Judge(settings, origin, verdicts, self._past_until_ms, owns)
-        self.output = Output()
+        self.output = EngineOutput()
 
     def apply(self, partial: Partial, offset: int) -> None:
         for piece in partial.pieces:
@@ -118,8 +118,8 @@ class Engine:
         self.judge.adopt(history, windows.closed_until_ms)
         return True
 
-    def take_output(self) -> Output:
-        output, self.output = self.output, Output()
+    def take_output(self) -> EngineOutput:
+        output, self.output = self.output, EngineOutput()
         return output
 
     def snapshot(self) -> dict[str, bytes]:
@@ -133,7 +133,7 @@ class Engine:
     def _past_until_ms(self) -> int | None:
         return (self._windows.closed_until_ms or None) if self._rollups else None
 
-    def _add(self, piece: Piece, offset: int) -> None:
+    def _add(self, piece: WindowPiece, offset: int) -> None:
         start_ms, block, identities = piece
         if identities is not None:
             rows = self._repeats.first_seen(identities)
@@ -184,7 +184,7 @@ class Engine:
         elif not (has_news or self.output.alerts):
             self.output.closed += rollups.work(clock.running_ms)
 
-    def _emit(self, closed: Closed) -> None:
+    def _emit(self, closed: ClosedSpan) -> None:
         self.output.closed.append(closed)
         kind, start_ms, end_ms, _, block = closed
         if kind == "window":

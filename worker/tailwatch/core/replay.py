@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.engine import Engine, Output
+from tailwatch.core.engine import Engine, EngineOutput
 from tailwatch.core.slo.judge import Judge
-from tailwatch.core.windows.fold import Folder
-from tailwatch.core.windows.partial import Partial, Piece, Progress, Report
+from tailwatch.core.windows.fold import WindowFolder
+from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress, WindowPiece
 from tailwatch.model.columns import Events
 
 ORIGIN = "replay"
@@ -18,7 +18,7 @@ _EVIDENCE_BUDGET = 2000
 
 
 class Replay:
-    """Data for a window that has been closed is late data. Every Output says what the objectives counted."""
+    """Data for a window that has been closed is late data. Every output says what the objectives counted."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -29,13 +29,13 @@ class Replay:
         self._open_ms: set[int] = set()
         self._closed_until_ms: int | None = None
 
-    def add(self, pieces: Sequence[Piece]) -> Output:
+    def add(self, pieces: Sequence[WindowPiece]) -> EngineOutput:
         closed_until_ms = self._closed_until_ms or 0
         self._open_ms.update(piece.start_ms for piece in pieces if piece.start_ms >= closed_until_ms)
         self._offset += 1
         return self._apply(Partial(pieces), self._offset - 1)
 
-    def close_until(self, time_ms: float) -> Iterator[Output]:
+    def close_until(self, time_ms: float) -> Iterator[EngineOutput]:
         """Close the windows that end by then, one at a time."""
         window_ms = self._settings.window.ms
         for start_ms in sorted(start_ms for start_ms in self._open_ms if start_ms + window_ms <= time_ms):
@@ -45,7 +45,7 @@ class Replay:
             self._closed_until_ms = start_ms + window_ms
             yield self._complete_until(start_ms + window_ms)
 
-    def finish(self) -> Iterator[Output]:
+    def finish(self) -> Iterator[EngineOutput]:
         yield from self.close_until(math.inf)
         if self._closed_until_ms is not None:
             # The end of the data is not silence, so the Judge is not told of this last step.
@@ -53,23 +53,23 @@ class Replay:
             self._engine.judge = Judge(unjudged, ORIGIN)
             yield self._complete_until(self._closed_until_ms + self._settings.rollup.ms)
 
-    def _complete_until(self, time_ms: int) -> Output:
+    def _complete_until(self, time_ms: int) -> EngineOutput:
         progress_ms = time_ms + self._settings.grace.ms
-        report = Report(_SOURCE, 0, progress_ms, idle=False, keeping_up=False)
+        report = PartitionProgress(_SOURCE, 0, progress_ms, idle=False, keeping_up=False)
         return self._apply(Partial(progress=Progress(progress_ms, {_SOURCE: 1}, [report])), 0)
 
-    def _apply(self, partial: Partial, offset: int) -> Output:
+    def _apply(self, partial: Partial, offset: int) -> EngineOutput:
         self._engine.apply(partial, offset)
         output = self._engine.take_output()
         output.counted, self.judge.counted = self.judge.counted or [], []
         return output
 
 
-def replay_events(settings: Settings, batches: Iterable[Events]) -> Iterator[Output]:
+def replay_events(settings: Settings, batches: Iterable[Events]) -> Iterator[EngineOutput]:
     """Reads everything, then closes one window at a time. Memory follows the windows, not the rows."""
-    replay, folder = Replay(settings), Folder(settings, evidence_budget=_EVIDENCE_BUDGET)
+    replay, folder = Replay(settings), WindowFolder(settings, evidence_budget=_EVIDENCE_BUDGET)
     overflow: Counter[str] = Counter()
     for batch in batches:
         overflow += replay.add(list(folder.fold_events([batch]))).overflow_events
-    yield Output(overflow_events=overflow)
+    yield EngineOutput(overflow_events=overflow)
     yield from replay.finish()

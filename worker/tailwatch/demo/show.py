@@ -8,7 +8,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.demo.embedded import EmbeddedWorker, embedded_broker
 from tailwatch.demo.fleet import HOSTS, SERVICES
 from tailwatch.demo.screen import Kind, Screen
-from tailwatch.demo.traffic import TICK_S, Story, Traffic
+from tailwatch.demo.traffic import TICK_S, DeploySchedule, Traffic
 from tailwatch.kafka.follow import Follower
 from tailwatch.outputs.encodings import OutputReader
 from tailwatch.runtime.wall_clock import now_ms
@@ -41,12 +41,12 @@ def demo_settings(given: Settings) -> Settings:
     )
 
 
-def plan_story(start_ms: int, length_ms: int) -> Story:
+def plan_story(start_ms: int, length_ms: int) -> DeploySchedule:
     """Fit calm, deploy and recovery into this much time, on whole windows."""
     start_ms -= start_ms % _WINDOW_MS
     windows = max(min(length_ms, _LONGEST_CYCLE_MS) // _WINDOW_MS, 1)
     calm_ms, deployed_ms = (max(windows // part, 2) * _WINDOW_MS for part in (6, 3))
-    return Story(start_ms, calm_ms, deployed_ms, windows * _WINDOW_MS, start_ms + length_ms)
+    return DeploySchedule(start_ms, calm_ms, deployed_ms, windows * _WINDOW_MS, start_ms + length_ms)
 
 
 def run_demo(

@@ -21,7 +21,7 @@ _DEPLOY = (
 _ROLLBACK = f"Rolling {BAD_SERVICE} back to {GOOD_VERSION}"
 
 
-class Story(NamedTuple):
+class DeploySchedule(NamedTuple):
     """In each cycle from `start_ms` to `end_ms`, the bad deploy is out for `deployed_ms` after `calm_ms`."""
 
     start_ms: int
@@ -37,7 +37,7 @@ class Story(NamedTuple):
 
 
 class Traffic:
-    def __init__(self, settings: Settings, story: Story) -> None:
+    def __init__(self, settings: Settings, story: DeploySchedule) -> None:
         self.sent = 0
         self._story = story
         self._topic = settings.input_topic

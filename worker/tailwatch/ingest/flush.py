@@ -11,14 +11,14 @@ from confluent_kafka import TopicPartition
 
 from tailwatch.accuracy.spot_check import SpotCheck
 from tailwatch.config.settings import Settings
-from tailwatch.core.windows.fold import Folder
+from tailwatch.core.windows.fold import WindowFolder
 from tailwatch.core.windows.partial import Progress
 from tailwatch.ingest.batch import Batch
 from tailwatch.ingest.packing import pack
 from tailwatch.ingest.takeover import transactions_for
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.routing import partition_of_series
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Flusher:
 
     def use_objectives_of(self, settings: Settings) -> None:
         route = functools.partial(partition_of_series, partition_count=self._job.partition_count)
-        self._folder = Folder(settings, self._spot_check.observe, destination=route)
+        self._folder = WindowFolder(settings, self._spot_check.observe, destination=route)
 
     def flush(
         self,
@@ -42,13 +42,13 @@ class Flusher:
         progress: Progress | None,
         offsets: list[TopicPartition],
         group_metadata: Any,
-        extra: Iterable[Outgoing] = (),
+        extra: Iterable[OutgoingRecord] = (),
     ) -> None:
         """With no offsets it needs no consumer group. `extra` goes into the same transaction."""
         job, topics = self._job, self._job.settings.topics
         pieces = chain(self._folder.fold_events(batch.events), self._folder.fold_uploads(batch.uploads))
         records = [
-            Outgoing(topics.partials, partition, None, partial.to_bytes(job.layout))
+            OutgoingRecord(topics.partials, partition, None, partial.to_bytes(job.layout))
             for partition, partial in pack(pieces, progress, job.partition_count)
         ]
         for letter, headers in zip(batch.dead_letters, batch.letter_headers, strict=True):

@@ -23,7 +23,7 @@ from tailwatch.kafka.offset_metadata import require_stored_layout
 from tailwatch.kafka.readers import consumer_config, open_reader
 from tailwatch.model.columns import Records, Source
 from tailwatch.model.errors import TailwatchError
-from tailwatch.runtime.health import Pulse
+from tailwatch.runtime.health import LoopPulse
 from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Ingest:
     def __init__(self, job: Job, admin: AdminClient) -> None:
         self._job = job
         settings = job.settings
-        self.pulse = Pulse("ingest")
+        self.pulse = LoopPulse("ingest")
         membership = {
             "group.id": settings.group_id("ingest"),
             "session.timeout.ms": settings.session_timeout.ms,

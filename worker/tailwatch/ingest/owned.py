@@ -6,10 +6,10 @@ from collections.abc import Sequence, Set
 from cachetools import TTLCache
 from confluent_kafka import TopicPartition
 
-from tailwatch.core.windows.partial import Report
+from tailwatch.core.windows.partial import PartitionProgress
 from tailwatch.ingest.batch import Batch
 from tailwatch.ingest.group import Group
-from tailwatch.ingest.skew import Front
+from tailwatch.ingest.skew import LeadingPartition
 from tailwatch.ingest.source import SourceState
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.readers import Reader
@@ -47,7 +47,7 @@ class OwnedSources:
         """After a failed commit, which leaves the states ahead of the offsets."""
         self._states = {}
 
-    def advance(self, batch: Batch, undecoded: Set[Source], wall_ms: int) -> list[Report]:
+    def advance(self, batch: Batch, undecoded: Set[Source], wall_ms: int) -> list[PartitionProgress]:
         for source, (median_ms, count) in batch.medians().items():
             self._states[source].note_events(median_ms, count, wall_ms)
         self._lags = {source: self._reader.lag(source) for source in self._states}
@@ -60,7 +60,7 @@ class OwnedSources:
         everyone = self._group.metadata_by_source | {
             one: state.metadata for one, state in self._states.items()
         }
-        front = Front.of(everyone.values(), self._job.settings, wall_ms)
+        front = LeadingPartition.of(everyone.values(), self._job.settings, wall_ms)
         for state in self._states.values():
             state.note_front(front, wall_ms)
         return [state.report(source) for source, state in self._states.items()]

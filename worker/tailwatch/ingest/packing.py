@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tailwatch.core.catalog import numbered
-from tailwatch.core.windows.partial import Partial, Piece, Progress
+from tailwatch.core.windows.partial import Partial, Progress, WindowPiece
 from tailwatch.kafka.routing import partition_of_series
 from tailwatch.model.series import Series
 
@@ -16,10 +16,10 @@ _PIECE_OVERHEAD_BYTES = 128
 
 
 def pack(
-    pieces: Iterable[Piece], progress: Progress | None, partition_count: int
+    pieces: Iterable[WindowPiece], progress: Progress | None, partition_count: int
 ) -> Iterator[tuple[int, Partial]]:
     """Every partition gets the progress, after its data."""
-    waiting: list[list[Piece]] = [[] for _ in range(partition_count)]
+    waiting: list[list[WindowPiece]] = [[] for _ in range(partition_count)]
     waiting_bytes = [0] * partition_count
     for piece in pieces:
         for partition, part, nbytes in _split(piece, partition_count):
@@ -33,7 +33,7 @@ def pack(
             yield partition, Partial(rest, progress)
 
 
-def _split(piece: Piece, partition_count: int) -> Iterator[tuple[int, Piece, int]]:
+def _split(piece: WindowPiece, partition_count: int) -> Iterator[tuple[int, WindowPiece, int]]:
     block = piece.block
     series = numbered(block.series)
     partitions = series.facts(partition_of_series, np.int32, partition_count)

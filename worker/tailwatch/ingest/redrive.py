@@ -19,7 +19,7 @@ from tailwatch.ingest.flush import Flusher
 from tailwatch.ingest.redrive_ledger import RedriveLedger, ledger_topic, letter_id
 from tailwatch.inputs.decoding import Decoder
 from tailwatch.kafka.connection import connect
-from tailwatch.kafka.follow import Fetched, Follower, MissingTopic
+from tailwatch.kafka.follow import FetchedRecord, Follower, MissingTopic
 from tailwatch.kafka.job import open_job
 from tailwatch.kafka.offset_metadata import require_stored_layout
 from tailwatch.kafka.topics import create_topics
@@ -77,7 +77,7 @@ class Redrive:
         flusher.transactions.fence()
         return flusher
 
-    def _offer(self, fetched: Fetched) -> None:
+    def _offer(self, fetched: FetchedRecord) -> None:
         result = self._result
         result.letters += 1
         try:
@@ -121,7 +121,7 @@ class Redrive:
             records, schema_ids={0: schema_id} if schema_id else {}, only_parts={0: parts} if parts else {}
         )
 
-    def _input_from(self, source: Source, offset: int) -> Iterator[Fetched]:
+    def _input_from(self, source: Source, offset: int) -> Iterator[FetchedRecord]:
         try:
             with Follower(
                 self._settings, source.topic, {source.partition: offset}, [source.partition]

@@ -10,7 +10,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.ingest.dead_letters import RejectedParts
 from tailwatch.kafka.follow import Follower, MissingTopic
 from tailwatch.kafka.topics import Topic
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 from tailwatch.model.errors import TailwatchError
 
 _VERSION = 1
@@ -47,12 +47,14 @@ class RedriveLedger:
         else:
             self.finished.add(letter)
 
-    def take_entries(self) -> list[Outgoing]:
+    def take_entries(self) -> list[OutgoingRecord]:
         """What was noted since the last call, to be committed together with the events."""
         fresh, self._fresh = self._fresh, {}
         entries: list[dict[str, Any]] = [{"finished": [one for one, left in fresh.items() if not left]}]
         entries += [{"unfinished": one, **left._asdict()} for one, left in fresh.items() if left]
-        return [Outgoing(self._topic, 0, None, orjson.dumps({"version": _VERSION} | one)) for one in entries]
+        return [
+            OutgoingRecord(self._topic, 0, None, orjson.dumps({"version": _VERSION} | one)) for one in entries
+        ]
 
     def _restore(self, entry: dict[str, Any]) -> None:
         if entry["version"] != _VERSION:

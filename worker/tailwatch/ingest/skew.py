@@ -10,7 +10,7 @@ from tailwatch.kafka.offset_metadata import OffsetMetadata
 _CRAWL_PACE = 2
 
 
-class Front(NamedTuple):
+class LeadingPartition(NamedTuple):
     """The input partition with the greatest progress, whichever worker reads it."""
 
     progress_ms: int
@@ -18,7 +18,7 @@ class Front(NamedTuple):
     live: bool  # its events are of the present
 
     @classmethod
-    def of(cls, partitions: Iterable[OffsetMetadata], settings: Settings, now_ms: int) -> "Front":
+    def of(cls, partitions: Iterable[OffsetMetadata], settings: Settings, now_ms: int) -> "LeadingPartition":
         progress_ms, idle = max(((one.progress_ms or 0, one.idle) for one in partitions), default=(0, True))
         return cls(progress_ms, idle, now_ms - progress_ms <= settings.max_skew.ms)
 
@@ -33,7 +33,9 @@ class SkewTimer:
         self._holding_since_ms: int | None = None
         self._crawl_began = (now_ms, 0)  # the wall time, and the progress then
 
-    def is_skewed(self, own: OffsetMetadata, at_end: bool | None, front: Front, now_ms: int) -> bool:
+    def is_skewed(
+        self, own: OffsetMetadata, at_end: bool | None, front: LeadingPartition, now_ms: int
+    ) -> bool:
         """Call with every flush. `at_end` is None while the partition cannot be read at all."""
         progress_ms = own.progress_ms or 0
         crawling = self._is_crawling(progress_ms, own.idle, now_ms)

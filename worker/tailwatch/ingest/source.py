@@ -3,8 +3,8 @@
 from collections import deque
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.windows.partial import Report
-from tailwatch.ingest.skew import Front, SkewTimer
+from tailwatch.core.windows.partial import PartitionProgress
+from tailwatch.ingest.skew import LeadingPartition, SkewTimer
 from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model.columns import Source
 
@@ -66,15 +66,17 @@ class SourceState:
         if lag == 0 or near_end:
             self._at_end_ms = (self._at_end_ms[0] if self._at_end_ms else now_ms, now_ms)
 
-    def note_front(self, front: Front, now_ms: int) -> None:
+    def note_front(self, front: LeadingPartition, now_ms: int) -> None:
         self._input_is_live = front.live
         at_end = self._at_end_ms is not None if self._readable else None
         self.metadata = self.metadata._replace(
             skewed=self._skew.is_skewed(self.metadata, at_end, front, now_ms)
         )
 
-    def report(self, source: Source) -> Report:
-        return Report(*source, self.metadata.progress_ms, not self.metadata.holds_windows, self.keeping_up)
+    def report(self, source: Source) -> PartitionProgress:
+        return PartitionProgress(
+            *source, self.metadata.progress_ms, not self.metadata.holds_windows, self.keeping_up
+        )
 
     @property
     def keeping_up(self) -> bool:

@@ -63,7 +63,7 @@ class Position:
         return cls(offset)
 
 
-class Undelivered(NamedTuple):
+class UndeliveredAlerts(NamedTuple):
     """Alerts that are due at a target, and that it has not taken."""
 
     alerts: int
@@ -91,10 +91,10 @@ class DeliveryPositions:
     def save(self, target: str, positions: Mapping[int, Position]) -> None:
         self._commit(f"notify.{target}", {n: (one.offset, one.metadata()) for n, one in positions.items()})
 
-    def save_summary(self, summaries: Mapping[int, tuple[int, Mapping[str, Undelivered]]]) -> None:
+    def save_summary(self, summaries: Mapping[int, tuple[int, Mapping[str, UndeliveredAlerts]]]) -> None:
         """For each partition, the offset of its slowest target, and what waits for each target."""
 
-        def metadata(waiting: Mapping[str, Undelivered]) -> str:
+        def metadata(waiting: Mapping[str, UndeliveredAlerts]) -> str:
             stored = {"version": _VERSION, "at_ms": now_ms(), "waiting": dict(waiting)}
             return orjson.dumps(stored, default=list).decode()
 
@@ -115,16 +115,16 @@ class DeliveryPositions:
         return group
 
 
-def undelivered(settings: Settings, partition_count: int) -> dict[str, Undelivered]:
+def undelivered(settings: Settings, partition_count: int) -> dict[str, UndeliveredAlerts]:
     """By target, for those that have any, as the running workers see it. Blocks; raises KafkaException."""
     with closing(onlooker(settings, settings.group_id("notify"))) as group:
         places = _committed(group, settings.topics.alerts, range(partition_count))
-    found: dict[str, Undelivered] = {}
+    found: dict[str, UndeliveredAlerts] = {}
     for stored in (orjson.loads(place.metadata) for place in places if place.metadata):
         if stored["version"] == _VERSION and now_ms() - stored["at_ms"] < SUMMARY_LIFETIME_MS:
             for target, (alerts, since_ms) in stored["waiting"].items():
-                others = found.get(target, Undelivered(0, since_ms))
-                found[target] = Undelivered(others.alerts + alerts, min(others.since_ms, since_ms))
+                others = found.get(target, UndeliveredAlerts(0, since_ms))
+                found[target] = UndeliveredAlerts(others.alerts + alerts, min(others.since_ms, since_ms))
     return found
 
 

@@ -63,7 +63,7 @@ def committed_reader(settings: Settings, fetch_wait_ms: int, queued_kbytes: int)
     return Consumer(confluent_config(settings, own))
 
 
-class Fetched(NamedTuple):
+class FetchedRecord(NamedTuple):
     partition: int
     offset: int
     timestamp_ms: int  # when it was written
@@ -126,7 +126,7 @@ class Follower:
         """Whether all that was committed before the start, or the last `mark_end`, has been read."""
         return not self.remaining
 
-    def poll(self, timeout_s: float = _POLL_S) -> list[Fetched]:
+    def poll(self, timeout_s: float = _POLL_S) -> list[FetchedRecord]:
         """Whatever has arrived, waiting at most this long for the first record."""
         first = self._consumer.poll(timeout_s)
         raise_if_refused()
@@ -135,7 +135,7 @@ class Follower:
             partition, offset = message.partition() or 0, message.offset() or 0
             if (error := message.error()) is None:
                 content = message.key(), message.value() or b"", headers_of(message)
-                fetched.append(Fetched(partition, offset, message.timestamp()[1], *content))
+                fetched.append(FetchedRecord(partition, offset, message.timestamp()[1], *content))
                 self.positions[partition] = offset + 1
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.positions[partition] = offset
@@ -143,7 +143,7 @@ class Follower:
                 raise TailwatchError(f"cannot read {self.topic}: {error.str()}")
         return fetched
 
-    def until_end(self, patience_s: float = 90) -> Iterator[Fetched]:
+    def until_end(self, patience_s: float = 90) -> Iterator[FetchedRecord]:
         """Records up to the marked end, and perhaps a few beyond. Raises TailwatchError on a long stall."""
         while remaining := self.remaining:
             deadline = time.monotonic() + patience_s
@@ -157,7 +157,7 @@ class Follower:
                     yield from fetched
                     break
 
-    def forever(self) -> Iterator[Fetched]:
+    def forever(self) -> Iterator[FetchedRecord]:
         while True:
             yield from self.poll()
 

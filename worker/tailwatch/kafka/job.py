@@ -9,7 +9,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.core.windows.partial import layout_of
 from tailwatch.kafka.routing import partition_of
 from tailwatch.kafka.topics import DEFAULT_PARTITIONS, ensure_topics, wanted_topics
-from tailwatch.kafka.transactions import Outgoing
+from tailwatch.kafka.transactions import OutgoingRecord
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.metrics import Metrics
 
@@ -37,8 +37,8 @@ class Job:
     def layout(self) -> str:
         return layout_of(self.settings, self.partition_count)
 
-    def keyed(self, topic: str, key: str, value: bytes | None) -> Outgoing:
-        return Outgoing(topic, partition_of(key, self.partition_counts[topic]), key.encode(), value)
+    def keyed(self, topic: str, key: str, value: bytes | None) -> OutgoingRecord:
+        return OutgoingRecord(topic, partition_of(key, self.partition_counts[topic]), key.encode(), value)
 
 
 def open_job(

@@ -15,7 +15,7 @@ from tailwatch.runtime.background import in_background
 _ATTEMPT_S = 5.0
 
 
-class Outgoing(NamedTuple):
+class OutgoingRecord(NamedTuple):
     topic: str
     partition: int
     key: bytes | None
@@ -72,7 +72,7 @@ class Transactions:
                 self._producer.list_topics(self._known_topic, _ATTEMPT_S)
         self._retry(self._producer.init_transactions)
 
-    def write_plain(self, records: Iterable[Outgoing]) -> None:
+    def write_plain(self, records: Iterable[OutgoingRecord]) -> None:
         """Write outside any transaction, and wait until the broker has it. A retry may repeat a record."""
         producer = Producer(self._config | {"message.timeout.ms": self._timeout_ms})
         outcomes: list[KafkaError | None] = []
@@ -93,7 +93,7 @@ class Transactions:
         self._producer.poll(0)  # serves its logs and errors
         self._producer.begin_transaction()
 
-    def write(self, records: Iterable[Outgoing]) -> None:
+    def write(self, records: Iterable[OutgoingRecord]) -> None:
         produce = self._producer.produce
         for topic, partition, key, value, headers in records:
             try:

@@ -1,7 +1,7 @@
 """Follows a plan through Avro records. The plan is a program with a step for each value of the schema."""
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.native.cells import KIND_BITS, ROOT, Cells, Values, clear, fill
+from tailwatch.native.cells import KIND_BITS, ROOT, Cells, RecordValues, clear, fill
 from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import big64, byte, get, little32, little64, put, widen_float
 from tailwatch.native.scanning import FAR, find_name, from_zigzag, may_hold_json, read_varint
@@ -28,7 +28,7 @@ _LONGEST_DECIMAL_BYTES = 32
 
 
 @compiled
-def walk_avro(values: Values, table: Ints, cells: Cells) -> int:
+def walk_avro(values: RecordValues, table: Ints, cells: Cells) -> int:
     """Returns the number of events."""
     count = 0
     cells.stack[:] = 0

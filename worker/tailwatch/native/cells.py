@@ -31,7 +31,7 @@ SCRATCH = 2048  # for text that is put together: a route, or a date and a time
 PADDING = SLACK + SCRATCH + SLACK
 
 
-class Values(NamedTuple):
+class RecordValues(NamedTuple):
     """The values of some records. `number_heads` checks that they lie in `data`."""
 
     data: Bytes  # their buffer and then PADDING. The JSON walker changes it, so it gets a copy

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.native.avro_walker import read_block_count, read_string
-from tailwatch.native.cells import ABSENT, KIND_BITS, PADDING, ROOT, TEXT, Cells, Values, clear
+from tailwatch.native.cells import ABSENT, KIND_BITS, PADDING, ROOT, TEXT, Cells, RecordValues, clear
 from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import as_float, byte, count_equal, get, little64, put
 from tailwatch.native.key_table import UNREAD, KeyTable, begin_key, end_key, extend_key
@@ -20,7 +20,7 @@ _LARGEST_FLOAT = 1.7976931348623157e308
 
 @compiled
 def walk_events(
-    values: Values,
+    values: RecordValues,
     table: Ints,
     cells: Cells,
     plan: int,

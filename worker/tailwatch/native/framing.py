@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.native.cells import PADDING, Values
+from tailwatch.native.cells import PADDING, RecordValues
 from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import get, little64, put
 
@@ -15,7 +15,7 @@ _SINGLE_OBJECT_MAGIC, _SINGLE_OBJECT_BYTES, _FRAME_BYTES = 0x01C3, 10, 5
 
 @compiled
 def number_heads(
-    values: Values, has_frames: bool, most_bytes: int, heads: NDArray[np.int16], examples: Ints
+    values: RecordValues, has_frames: bool, most_bytes: int, heads: NDArray[np.int16], examples: Ints
 ) -> None:
     """Give each row its head's number, and each head that is met one of its rows in `examples`."""
     data, unused = values.data, FIRST_PREFIX

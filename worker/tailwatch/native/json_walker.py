@@ -19,7 +19,7 @@ from tailwatch.native.cells import (
     TEXT,
     UNSURE,
     Cells,
-    Values,
+    RecordValues,
     clear,
     fill,
 )
@@ -50,7 +50,7 @@ _IS_WHOLE, _FIRST_ENTRY, _ENTRY_WORDS, _NO_VALUE = 0, 1, 3, -1
 
 
 @compiled
-def walk_json(values: Values, table: Ints, cells: Cells) -> int:
+def walk_json(values: RecordValues, table: Ints, cells: Cells) -> int:
     """Returns the number of events."""
     count = 0
     put(cells.outline, _IS_WHOLE, False)

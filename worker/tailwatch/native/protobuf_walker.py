@@ -13,7 +13,7 @@ from tailwatch.native.cells import (
     STACK_SIZE,
     UNSURE,
     Cells,
-    Values,
+    RecordValues,
     clear,
 )
 from tailwatch.native.compiling import Bytes, compiled, inlined
@@ -52,7 +52,7 @@ _MOST_SECONDS = 4_000_000_000
 
 
 @compiled
-def walk_protobuf(values: Values, table: Ints, cells: Cells) -> int:
+def walk_protobuf(values: RecordValues, table: Ints, cells: Cells) -> int:
     """Returns the number of events."""
     count = 0
     for index in range(len(values.rows)):

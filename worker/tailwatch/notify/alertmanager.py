@@ -15,7 +15,7 @@ from tailwatch.model.times import format_time
 from tailwatch.notify.endpoint import Endpoint, Post
 from tailwatch.notify.metrics import DeliveryMetrics
 from tailwatch.notify.outbox import Outbox, ReadAlert
-from tailwatch.notify.target import ServiceKey, Target, Turn
+from tailwatch.notify.target import SendingTurn, ServiceKey, Target
 from tailwatch.runtime.label_names import prometheus_name
 from tailwatch.runtime.wall_clock import now_ms
 
@@ -111,7 +111,7 @@ class Alertmanager(Target):
             if beat and beat.due_at_s <= now_s and now_ms() - beat.moved_ms <= MOVING_MS:
                 yield ServiceKey(partition, _HEARTBEAT)
 
-    def _fill(self, turn: Turn, outbox: Outbox, key: ServiceKey) -> bool:
+    def _fill(self, turn: SendingTurn, outbox: Outbox, key: ServiceKey) -> bool:
         batch = turn.posts[0].body if turn.posts else []
         if key.service != _HEARTBEAT:
             batch += self._due_alerts(turn, outbox, key.service, _BATCH - len(batch))
@@ -121,7 +121,7 @@ class Alertmanager(Target):
         turn.posts[:] = [Post(batch)] if batch else []
         return len(batch) < _BATCH
 
-    def _due_alerts(self, turn: Turn, outbox: Outbox, service: str, room: int) -> list[dict[str, Any]]:
+    def _due_alerts(self, turn: SendingTurn, outbox: Outbox, service: str, room: int) -> list[dict[str, Any]]:
         """News, and then repeats. After a failed POST the same news is applied again, to the same end."""
         if not outbox.loaded:
             return []

@@ -20,7 +20,7 @@ class IncidentKey(NamedTuple):
     is_silence: bool
 
 
-class News(NamedTuple):
+class IncidentNews(NamedTuple):
     started: list[AlertRecord]  # one for each objective and series, the worst first
     ended: list[AlertRecord]  # likewise
     firing: list[AlertRecord]  # all that people now know to be firing
@@ -34,7 +34,7 @@ def incident_key(record: AlertRecord) -> IncidentKey:
 
 def news_of(
     records: Sequence[AlertRecord], firing: Mapping[Identity, AlertRecord], muted: Set[Identity]
-) -> News:
+) -> IncidentNews:
     """What these records change, given one service's state before them. No alert may be in them twice."""
     told = {identity: record for identity, record in firing.items() if identity not in muted}
     now = {**firing, **{alert_identity(record): record for record in records}}
@@ -45,7 +45,7 @@ def news_of(
     before, after = _by_subject(told.values()), _by_subject(shown)
     started = [record for subject, record in after.items() if subject not in before]
     ended = [record for subject, record in _by_subject(resolved).items() if subject not in after]
-    return News(started, ended, list(after.values()), now_muted)
+    return IncidentNews(started, ended, list(after.values()), now_muted)
 
 
 def _outranked(firing: Mapping[Identity, AlertRecord]) -> set[Identity]:

@@ -8,14 +8,14 @@ from contextlib import closing
 from confluent_kafka import KafkaError, TopicPartition
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.follow import Fetched, committed_reader, headers_of
+from tailwatch.kafka.follow import FetchedRecord, committed_reader, headers_of
 from tailwatch.model.errors import TailwatchError
 
 _WORTH_A_SEEK = 2000  # offsets; fewer are quicker to read through
 _PATIENCE_S = 10
 
 
-def read_listed(settings: Settings, partition: int, offsets: Iterable[int]) -> Iterator[Fetched]:
+def read_listed(settings: Settings, partition: int, offsets: Iterable[int]) -> Iterator[FetchedRecord]:
     """In order, but for those that retention has deleted. Blocks, and raises TailwatchError."""
     topic, wanted = settings.topics.alerts, deque(sorted(offsets))
     if not wanted:
@@ -36,6 +36,6 @@ def read_listed(settings: Settings, partition: int, offsets: Iterable[int]) -> I
             while wanted and wanted[0] <= offset:
                 if wanted.popleft() == offset:
                     content = message.key(), message.value() or b"", headers_of(message)
-                    yield Fetched(partition, offset, message.timestamp()[1], *content)
+                    yield FetchedRecord(partition, offset, message.timestamp()[1], *content)
             if wanted and wanted[0] - offset > _WORTH_A_SEEK:
                 consumer.seek(TopicPartition(topic, partition, wanted[0]))

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from tailwatch.notify.endpoint import Endpoint
 
 
-class Watched(Protocol):
+class WatchedTarget(Protocol):
     endpoint: Endpoint
 
     def backlog(self) -> tuple[int, float]: ...
@@ -18,7 +18,7 @@ class Watched(Protocol):
 
 class DeliveryMetrics(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
-        self._targets: Sequence[Watched] = ()
+        self._targets: Sequence[WatchedTarget] = ()
         self.requests = Counter(
             "tailwatch_notify_requests_total",
             "POSTs to a target, by result: sent, failed (to be retried) or rejected (given up).",
@@ -38,7 +38,7 @@ class DeliveryMetrics(Collector):
         )
         registry.register(self)
 
-    def watch(self, targets: Sequence[Watched]) -> None:
+    def watch(self, targets: Sequence[WatchedTarget]) -> None:
         self._targets = targets
         for target in targets:
             for result in ("sent", "failed", "rejected"):

@@ -10,14 +10,14 @@ from tenacity import RetryCallState, Retrying, wait_exponential
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.delivery_positions import DeliveryPositions
-from tailwatch.kafka.follow import Fetched, Follower
+from tailwatch.kafka.follow import FetchedRecord, Follower
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.notify.alertmanager import Alertmanager
-from tailwatch.notify.bookkeeper import Bookkeeper
 from tailwatch.notify.endpoint import endpoints
 from tailwatch.notify.listed_records import read_listed
 from tailwatch.notify.metrics import DeliveryMetrics
 from tailwatch.notify.outbox import Outbox, ReadAlert, first_position
+from tailwatch.notify.position_keeper import PositionKeeper
 from tailwatch.notify.target import Target
 from tailwatch.notify.webhook import Webhook
 from tailwatch.outputs.encodings import OutputReader
@@ -127,12 +127,12 @@ class Notifier:
                 target.queue_what_is_due()
 
     def _save_forever(self) -> None:
-        bookkeeper, is_last = Bookkeeper(self._positions, self._metrics), False
+        keeper, is_last = PositionKeeper(self._positions, self._metrics), False
         while not is_last:
             self._progressed.wait(_POLL_S if self._stopping.is_set() else 1)
             self._progressed.clear()
             is_last = self._stopping.is_set() and not any(target.is_running for target in self._targets)
-            bookkeeper.save(self._targets)
+            keeper.save(self._targets)
             self._stopping.wait(_BETWEEN_SAVES_S)
 
     def _read_forever(self) -> None:
@@ -205,7 +205,7 @@ class Notifier:
         self._accept(targets, read_listed(self._settings, partition, listed))
         return start
 
-    def _accept(self, targets: list[Target], records: Iterable[Fetched]) -> None:
+    def _accept(self, targets: list[Target], records: Iterable[FetchedRecord]) -> None:
         for fetched in records:
             try:
                 record = self._reader.alert(fetched.value, fetched.headers)

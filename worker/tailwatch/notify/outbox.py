@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from tailwatch.kafka.delivery_positions import Position, Undelivered
+from tailwatch.kafka.delivery_positions import Position, UndeliveredAlerts
 from tailwatch.model.alerts import AlertRecord, Identity, alert_identity
 
 # A pipeline that never catches up must still page.
@@ -105,13 +105,13 @@ class Outbox:
             self._waiting_count -= 1
             self._note_told(alert)
 
-    def undelivered(self, now_ms: int) -> Undelivered | None:
+    def undelivered(self, now_ms: int) -> UndeliveredAlerts | None:
         """Leaves out the services whose alerts are held back on purpose."""
         due = {name: first for name in self.services if (first := self.first_due(name, now_ms))}
         if not due:
             return None
         count = sum(len(self.services[name].waiting) for name in due)
-        return Undelivered(count, min(first.written_ms for first in due.values()))
+        return UndeliveredAlerts(count, min(first.written_ms for first in due.values()))
 
     def _wait(self, alert: ReadAlert) -> None:
         service, identity = alert.record["service"], alert_identity(alert.record)

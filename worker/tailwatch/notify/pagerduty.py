@@ -10,7 +10,7 @@ from tailwatch.core.slo.wording import subject, summary
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.times import format_time
 from tailwatch.notify.endpoint import Post
-from tailwatch.notify.incidents import IncidentKey, News, incident_key
+from tailwatch.notify.incidents import IncidentKey, IncidentNews, incident_key
 from tailwatch.notify.links import Links
 
 _MOST_SUMMARY_BYTES = 1024
@@ -20,7 +20,7 @@ _MOST_TRACE_LINKS = 5
 _SEVERITIES = {"ticket": "warning", "error": "error", "warning": "warning", "info": "info"}
 
 
-def pagerduty_posts(news: News, links: Links, routing_key: str) -> list[Post]:
+def pagerduty_posts(news: IncidentNews, links: Links, routing_key: str) -> list[Post]:
     """An incident is triggered by its first alert and resolved with its last, under one dedup key."""
     started: dict[IncidentKey, list[AlertRecord]] = defaultdict(list)
     for record in news.started:

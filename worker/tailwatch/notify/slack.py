@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tailwatch.core.slo.wording import subject, summary
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.notify.endpoint import Post
-from tailwatch.notify.incidents import News
+from tailwatch.notify.incidents import IncidentNews
 from tailwatch.notify.links import Links
 
 # Slack splits a message at 4,000 characters. Bytes are never fewer, however it counts those.
@@ -18,7 +18,7 @@ _MOST_LISTED = 10
 _MOST_DETAILS = 3  # under one heading
 
 
-def slack_posts(news: News, links: Links) -> list[Post]:
+def slack_posts(news: IncidentNews, links: Links) -> list[Post]:
     """The worst alert in full, and then as many of the others as fit, a line each."""
     if not (records := news.started + news.ended):
         return []

@@ -29,7 +29,7 @@ class ServiceKey(NamedTuple):
 
 
 @dataclass
-class Turn:
+class SendingTurn:
     """What one thread sends. No other thread sends for its services meanwhile, which keeps their order."""
 
     services: list[ServiceKey] = field(default_factory=list)
@@ -111,7 +111,7 @@ class Target(ABC):
                 self.lock.notify_all()
 
     @abstractmethod
-    def _fill(self, turn: Turn, outbox: Outbox, key: ServiceKey) -> bool:
+    def _fill(self, turn: SendingTurn, outbox: Outbox, key: ServiceKey) -> bool:
         """Add what is due of a service. Returns whether the turn has room for another."""
 
     def _repeats_due(self) -> Iterable[ServiceKey]:
@@ -119,7 +119,7 @@ class Target(ABC):
 
     def _send_forever(self) -> None:
         while self._wait_for_a_turn():
-            turn, endpoint = Turn(), self.endpoint
+            turn, endpoint = SendingTurn(), self.endpoint
             try:
                 self._take(turn)
                 self._send(turn, endpoint)
@@ -144,7 +144,7 @@ class Target(ABC):
     def _pause(self, seconds: float) -> None:
         self._next_post_at_s = max(self._next_post_at_s, time.monotonic() + seconds)
 
-    def _take(self, turn: Turn) -> None:
+    def _take(self, turn: SendingTurn) -> None:
         """Chosen only when a POST may go, so that a newcomer never waits behind turns that are paused."""
         with self.lock:
             has_room = self._pause_s() <= 0  # another thread may have been quicker
@@ -159,7 +159,7 @@ class Target(ABC):
                 self._last_turn_at_s = time.monotonic()
             self._pause(len(turn.posts) * SECONDS_BETWEEN_POSTS.get(self.endpoint.format, 0))
 
-    def _send(self, turn: Turn, endpoint: Endpoint) -> None:
+    def _send(self, turn: SendingTurn, endpoint: Endpoint) -> None:
         for post in turn.posts:
             try:
                 endpoint.send(post)
@@ -178,7 +178,7 @@ class Target(ABC):
                 self._failures_of_all = 0
         self._progressed.set()
 
-    def _back_off(self, turn: Turn, endpoint: Endpoint, failure: DeliveryFailed) -> None:
+    def _back_off(self, turn: SendingTurn, endpoint: Endpoint, failure: DeliveryFailed) -> None:
         """Only these services and this thread wait, unless the target has asked for a pause."""
         self._metrics.requests.labels(endpoint.name, "failed").inc()
         with self.lock:
@@ -197,7 +197,7 @@ class Target(ABC):
                 )
             self.lock.wait_for(lambda: self._stopped or endpoint is not self.endpoint, wait_s)
 
-    def _requeue(self, turn: Turn) -> None:
+    def _requeue(self, turn: SendingTurn) -> None:
         with self.lock:
             self._busy_senders -= 1
             for key in turn.services:

@@ -6,17 +6,17 @@ from functools import partial
 from tailwatch.core.slo.wording import subject, summary
 from tailwatch.model.alerts import AlertRecord, Identity, alert_identity, alert_json
 from tailwatch.notify.endpoint import Endpoint, Post
-from tailwatch.notify.incidents import News, news_of
+from tailwatch.notify.incidents import IncidentNews, news_of
 from tailwatch.notify.links import Links
 from tailwatch.notify.outbox import Outbox, ReadAlert
 from tailwatch.notify.pagerduty import pagerduty_posts
 from tailwatch.notify.slack import slack_posts
-from tailwatch.notify.target import ServiceKey, Target, Turn
+from tailwatch.notify.target import SendingTurn, ServiceKey, Target
 from tailwatch.runtime.wall_clock import now_ms
 
 
 class Webhook(Target):
-    def _fill(self, turn: Turn, outbox: Outbox, key: ServiceKey) -> bool:
+    def _fill(self, turn: SendingTurn, outbox: Outbox, key: ServiceKey) -> bool:
         """Programs get every record. People get what all of a service's records come to."""
         for_programs = self.endpoint.format == "json"
         alerts = _until_one_recurs(outbox.take(key.service, now_ms(), 1 if for_programs else None))
@@ -42,7 +42,7 @@ def json_post(record: AlertRecord, links: Links) -> Post:
     )
 
 
-def news_posts(news: News, endpoint: Endpoint) -> list[Post]:
+def news_posts(news: IncidentNews, endpoint: Endpoint) -> list[Post]:
     if endpoint.routing_key:
         return pagerduty_posts(news, endpoint.links, endpoint.routing_key.get_secret_value())
     return slack_posts(news, endpoint.links)

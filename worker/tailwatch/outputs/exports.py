@@ -13,7 +13,7 @@ import orjson
 from tailwatch.digest import TDigest
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.model.times import format_time
-from tailwatch.outputs.tables import ALERTS, FIGURES, Layout, Record
+from tailwatch.outputs.tables import ALERTS, FIGURES, Record, TableLayout
 
 _FIELDS = ("id", "service", "labels", "start", "end", "late", "count", "sum_ms", "min_ms", "max_ms")
 _CLIFF_RATIO = 1.25  # two cells of the default grid
@@ -108,7 +108,7 @@ def _json_export(convert: Callable[[TDigest], Any]) -> Export:
     return Export(b"", lambda record: _json_line(convert, record))
 
 
-def _csv_export(layout: Layout) -> Export:
+def _csv_export(layout: TableLayout) -> Export:
     def line(record: Record) -> bytes:
         row, columns = layout.row(record), layout.columns.items()
         return spreadsheet_line(

@@ -13,7 +13,7 @@ Record = Mapping[str, Any]
 ColumnKind = Literal["text", "json", "whole", "real", "flag", "time", "labels", "wholes", "reals", "bytes"]
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     columns: Mapping[str, ColumnKind]
     row: Callable[[Record], Record]  # may have other keys too; raises InvalidDigest
 
@@ -65,9 +65,9 @@ def _alert_row(record: Record) -> Record:
     return {**defaults, **record, "threshold_ms": threshold_ms}
 
 
-FIGURES = Layout(_FIGURE_COLUMNS, _figures_row)
-FIGURES_AND_CENTROIDS = Layout(
+FIGURES = TableLayout(_FIGURE_COLUMNS, _figures_row)
+FIGURES_AND_CENTROIDS = TableLayout(
     {**_FIGURE_COLUMNS, "centroid_means_ms": "reals", "centroid_weights": "wholes", "digest": "bytes"},
     _centroids_row,
 )
-ALERTS = Layout(_ALERT_COLUMNS, _alert_row)
+ALERTS = TableLayout(_ALERT_COLUMNS, _alert_row)

@@ -19,8 +19,8 @@ from tailwatch.query.archive import Archive
 from tailwatch.query.budgets import NO_COUNTS, Budgets, Document, range_fields
 from tailwatch.query.charting import chart_fields
 from tailwatch.query.counts import ALL_TIME, CountRows
-from tailwatch.query.gathering import Gathered
-from tailwatch.query.indexes import Stored
+from tailwatch.query.gathering import GatheredDigests
+from tailwatch.query.indexes import StoredDigest
 from tailwatch.query.merging import merge_by
 from tailwatch.query.names import MAX_NAMES
 from tailwatch.query.patterns import SERVICE, label_value
@@ -91,11 +91,11 @@ class _Answers:
         def row_of(series: Series) -> Row:
             return tuple(label_value(series, name) for name in question.by)
 
-        def group_of(record: Stored) -> Hashable:
+        def group_of(record: StoredDigest) -> Hashable:
             return (record.start - question.from_ms) // step_ms if step_ms else row_of(record.series)
 
         self._question = question
-        self.gathered = gathered = Gathered(archive, question, group_of, deadline, in_windows)
+        self.gathered = gathered = GatheredDigests(archive, question, group_of, deadline, in_windows)
         counted = CountRows.of(
             [(gathered.counts, ALL_TIME)], lambda rule, series: (rule.name, row_of(series))
         )

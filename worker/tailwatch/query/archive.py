@@ -10,8 +10,8 @@ from tailwatch.core.slo.objectives import Objectives
 from tailwatch.kafka.follow import MissingTopic
 from tailwatch.model.errors import TailwatchError
 from tailwatch.query.decoding import StrictReader
-from tailwatch.query.indexes import Bucket, BucketRecords, TopicIndex
-from tailwatch.query.log import Log, OutputPartition
+from tailwatch.query.indexes import BucketRecords, IndexBucket, TopicIndex
+from tailwatch.query.log import OutputLog, OutputPartition
 
 CACHE_BYTES = 64 << 20
 MAX_QUERY_BYTES = 256 << 20
@@ -36,14 +36,14 @@ class Archive:
     `is_command` to lift the limits on a whole question.
     """
 
-    def __init__(self, settings: Settings, log: Log, is_command: bool = False) -> None:
+    def __init__(self, settings: Settings, log: OutputLog, is_command: bool = False) -> None:
         self.settings, self.topics, self.log = settings, settings.topics, log
         self.objectives = Objectives(settings)
         self.reader = StrictReader(settings)
         self.indexes: LRUCache[Hashable, TopicIndex] = LRUCache(
             _ALL_INDEXES_BYTES, lambda index: min(index.nbytes + _EMPTY_INDEX_BYTES, _ALL_INDEXES_BYTES)
         )
-        self.buckets: LRUCache[Bucket, BucketRecords] = LRUCache(CACHE_BYTES, lambda held: held.nbytes)
+        self.buckets: LRUCache[IndexBucket, BucketRecords] = LRUCache(CACHE_BYTES, lambda held: held.nbytes)
         self._is_command = is_command
         self._keys: set[bytes] = set()
         self._keys_read_until: dict[OutputPartition, int] = {}

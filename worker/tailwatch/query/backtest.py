@@ -9,12 +9,12 @@ import numpy as np
 
 from tailwatch.config.settings import Settings
 from tailwatch.config.units import Span
-from tailwatch.core.engine import Output
+from tailwatch.core.engine import EngineOutput
 from tailwatch.core.replay import Replay
 from tailwatch.core.slo.counting import COUNT_KINDS
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.partial import Piece
+from tailwatch.core.windows.partial import WindowPiece
 from tailwatch.digest.arrays import Ints
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
@@ -24,12 +24,12 @@ from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive
 from tailwatch.query.budgets import Document
 from tailwatch.query.counts import CountRows
+from tailwatch.query.indexed_topic import digest_source
 from tailwatch.query.indexes import Stretch
 from tailwatch.query.merging import open_digests
 from tailwatch.query.report import objective_report
 from tailwatch.query.report_incidents import find_episodes
-from tailwatch.query.report_periods import Covered
-from tailwatch.query.source import digest_source
+from tailwatch.query.report_periods import ReportSpan
 
 _NO_SUMS = np.zeros((0, COUNT_KINDS), np.int64)
 
@@ -59,7 +59,7 @@ class StoredWindows:
                 f"the first window that {topic} holds in the range is at {format_time(first.start)}"
             )
 
-    def replay(self) -> Iterator[Output]:
+    def replay(self) -> Iterator[EngineOutput]:
         """Holds one window at a time, with its late supplements. Can be called once."""
         replay, overflow = Replay(self.settings), Counter[str]()
         window_ms, regrouped = self.settings.window.ms, cache(self._regrouped)
@@ -69,10 +69,10 @@ class StoredWindows:
             if records:
                 series = [regrouped(record.series) for record in records]
                 block = Block(series, digests, np.zeros(len(series), np.int64))
-                overflow += replay.add([Piece(start_ms, block)]).overflow_events
+                overflow += replay.add([WindowPiece(start_ms, block)]).overflow_events
                 yield from replay.close_until(start_ms + window_ms)
         yield from replay.finish()
-        yield Output(overflow_events=overflow)
+        yield EngineOutput(overflow_events=overflow)
 
     def notes(self) -> list[str]:
         """Once the replay has ended."""
@@ -108,7 +108,7 @@ class ReplayTally:
         self._places: dict[Hashable, int] = {}  # of each pair of an objective and a series
         self._sums: dict[int, Ints] = {}  # by the span's start, with a line for each place
 
-    def add(self, output: Output) -> None:
+    def add(self, output: EngineOutput) -> None:
         """Each output closes at most one window, and its counts are that window's."""
         self._alerts += output.alerts
         for closed in output.closed:
@@ -132,7 +132,7 @@ class ReplayTally:
         counted = CountRows(list(self._places), places, starts, starts + self._rollup_ms, sums)
         episodes, span = find_episodes(self._alerts), (self._start_ms or 0, self._end_ms)
         sections = [
-            objective_report(rule, Covered(*span, rule.period), counted, episodes.get(rule.name, {}))
+            objective_report(rule, ReportSpan(*span, rule.period), counted, episodes.get(rule.name, {}))
             for rule in self._rules
         ]
         return {"objectives": sections, "notes": []}

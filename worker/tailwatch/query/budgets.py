@@ -21,10 +21,10 @@ from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
 from tailwatch.query.archive import Archive, StillReading, TooLarge
 from tailwatch.query.counts import ALL_TIME, CountIndex, CountRows, Group, Grouping
+from tailwatch.query.indexed_topic import IndexedTopic
 from tailwatch.query.indexes import Stretch
 from tailwatch.query.question import Question
 from tailwatch.query.selection import select
-from tailwatch.query.source import Source
 
 Document = dict[str, Any]
 NO_COUNTS = np.zeros(COUNT_KINDS, np.int64)
@@ -41,7 +41,7 @@ def read_counts(
 ) -> tuple[CountRows, list[str]]:
     """With notes on what may be amiss. Questions with the same `within` share what has been read."""
     new_index = partial(CountIndex, objectives=archive.objectives, within=within)
-    selection = select(Source(archive, services, ("counts", *within[:2]), new_index, deadline), *span)
+    selection = select(IndexedTopic(archive, services, ("counts", *within[:2]), new_index, deadline), *span)
     return CountRows.of(selection.rollups + selection.windows, grouping), selection.notes
 
 

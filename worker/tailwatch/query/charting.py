@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tailwatch.model.times import format_time
-from tailwatch.query.gathering import Gathered
+from tailwatch.query.gathering import GatheredDigests
 from tailwatch.query.merging import merge_by
 from tailwatch.query.question import Question
 
@@ -15,7 +15,7 @@ _BIN_TOPS_MS = np.outer(2.0 ** np.arange(-7, 27), (1, 1.25, 1.625)).ravel()
 _GOOD, _SLOW, _FAILED = range(3)
 
 
-def chart_fields(gathered: Gathered, question: Question, over: list[dict[str, Any]]) -> dict[str, Any]:
+def chart_fields(gathered: GatheredDigests, question: Question, over: list[dict[str, Any]]) -> dict[str, Any]:
     """`gathered` is grouped by step. Every threshold is the edge of a bin, so that bars add up to counts."""
     if not gathered.parts:
         return {"points": [], "histogram": []}

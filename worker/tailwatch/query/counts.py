@@ -12,7 +12,7 @@ from tailwatch.core.slo.objectives import Objectives, Rule
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Bools, Ints
 from tailwatch.model.series import Series
-from tailwatch.query.indexes import Stored, Stretch, TopicIndex
+from tailwatch.query.indexes import StoredDigest, Stretch, TopicIndex
 
 Group = TypeVar("Group", bound=Hashable)
 Grouping = Callable[[Rule, Series], Group | None]  # None leaves the series out
@@ -44,12 +44,12 @@ class CountIndex(TopicIndex):
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self._parts) + 300 * len(self._pairs_of)
 
-    def add(self, partition: int, records: Mapping[int, Stored]) -> None:
+    def add(self, partition: int, records: Mapping[int, StoredDigest]) -> None:
         start, end = self._within[:2]
         self.add_records([one for one in records.values() if one.start < end and start < one.end])
 
-    def add_records(self, records: Iterable[Stored]) -> None:
-        covered: defaultdict[int, list[tuple[Stored, int]]] = defaultdict(list)
+    def add_records(self, records: Iterable[StoredDigest]) -> None:
+        covered: defaultdict[int, list[tuple[StoredDigest, int]]] = defaultdict(list)
         for record in records:
             for number, pair in self._pairs(record.series):
                 covered[number].append((record, pair))
@@ -124,7 +124,7 @@ class CountRows(NamedTuple):
 class _StatedCounts:
     """Stands in for the records' Digests. Opening those is slow, and most records state what is needed."""
 
-    def __init__(self, records: Sequence[Stored]) -> None:
+    def __init__(self, records: Sequence[StoredDigest]) -> None:
         self._records = records
         self.count = np.array([record.events for record in records], np.int64)
         self.max = np.array([record.max_ms for record in records])

@@ -7,7 +7,7 @@ from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.record_forms import SchemaName, decode_record
 from tailwatch.outputs.encodings import OutputReader
-from tailwatch.query.indexes import Stored
+from tailwatch.query.indexes import StoredDigest
 from tailwatch.query.skimming import skim
 
 _SINGLE_OBJECT_BYTES = 10
@@ -23,12 +23,12 @@ class StrictReader(OutputReader):
         self._has_registry = bool(settings.registry.url)
         self._skimmable = {load_schema("digest").header}
 
-    def stored(self, value: bytes) -> Stored:
+    def stored(self, value: bytes) -> StoredDigest:
         """A digest record. Raises as `decode` does."""
         header = value[: FRAME_BYTES if value.startswith(FRAME_MAGIC) else _SINGLE_OBJECT_BYTES]
         if header in self._skimmable and (record := skim(value, len(header))):
             return record
-        record = Stored.of(self.decode("digest", value))
+        record = StoredDigest.of(self.decode("digest", value))
         # A registry's id is taken to stand for our own schema once both ways have read a record alike.
         if value.startswith(FRAME_MAGIC) and record == skim(value, FRAME_BYTES):
             self._skimmable.add(header)

@@ -14,12 +14,12 @@ from tailwatch.digest.arrays import Bools
 from tailwatch.model.series import Series
 from tailwatch.query.archive import Archive
 from tailwatch.query.counts import CountIndex
-from tailwatch.query.indexes import Stored
+from tailwatch.query.indexed_topic import digest_source
+from tailwatch.query.indexes import StoredDigest
 from tailwatch.query.merging import Merger, in_chunks
-from tailwatch.query.names import Unmatched
+from tailwatch.query.names import UnmatchedNames
 from tailwatch.query.question import Question
 from tailwatch.query.selection import select
-from tailwatch.query.source import digest_source
 
 
 class PartKey(NamedTuple):
@@ -29,7 +29,7 @@ class PartKey(NamedTuple):
 
 
 @dataclass
-class Part:
+class MergeGroup:
     """Records that are merged into one digest. Each threshold has its own, which keeps the cut there."""
 
     number: int
@@ -39,21 +39,21 @@ class Part:
     records: Counter[str] = field(default_factory=Counter)  # by tier
 
 
-class Gathered:
+class GatheredDigests:
     """`parts`, `digests` and the arrays are in one order. Raises as `select` does."""
 
     def __init__(
         self,
         archive: Archive,
         question: Question,
-        group_of: Callable[[Stored], Hashable],
+        group_of: Callable[[StoredDigest], Hashable],
         deadline: float,
         prefer_windows: bool = False,
     ) -> None:
         self.counts = CountIndex("", archive.objectives)
         self._archive, self._question, self._group_of = archive, question, group_of
         self._selects = cache(question.selects)
-        self._parts: dict[PartKey, Part] = {}
+        self._parts: dict[PartKey, MergeGroup] = {}
         self._present: set[Series] = set()
         self._merger, self._damaged = Merger(), 0
 
@@ -72,31 +72,31 @@ class Gathered:
         for number, key in enumerate(self.keys):
             self.parts_of[key.group].append(number)
         self._count_slow(np.array([math.inf if key.failed else key.threshold_ms for key in self.keys]))
-        self.unmatched = Unmatched(archive, question, self._present)
+        self.unmatched = UnmatchedNames(archive, question, self._present)
         self.notes = selection.notes + self.unmatched.notes
         if any(part.start < question.from_ms or question.to_ms < part.end for part in self.parts):
             self.notes.append("a window or roll-up that an end of the range cuts through is counted whole")
         if self._damaged:
             self.notes.append(f"{self._damaged} records with a damaged digest are not counted")
 
-    def _add(self, tier: str, records: Iterable[Stored]) -> None:
+    def _add(self, tier: str, records: Iterable[StoredDigest]) -> None:
         for chunk in in_chunks(filter(self._is_wanted, records)):
             self._damaged += chunk.damaged
             if chunk.records:
                 self._merger.add(chunk.digests, [self._part(tier, record) for record in chunk.records])
                 self.counts.add_records(chunk.records)
 
-    def _is_wanted(self, record: Stored) -> bool:
+    def _is_wanted(self, record: StoredDigest) -> bool:
         self._present.add(record.series)
         return self._selects(record.series)
 
-    def _part(self, tier: str, record: Stored) -> int:
+    def _part(self, tier: str, record: StoredDigest) -> int:
         thresholds = (
             self._question.thresholds_ms or self._archive.objectives.cuts(record.series) or record.over
         )
         key = PartKey(self._group_of(record), record.series.failed, min(thresholds, default=math.inf))
         if (part := self._parts.get(key)) is None:
-            part = self._parts[key] = Part(len(self._parts), record.start, record.end)
+            part = self._parts[key] = MergeGroup(len(self._parts), record.start, record.end)
         part.start, part.end = min(part.start, record.start), max(part.end, record.end)
         part.services.add(record.series.service)
         part.records[tier] += 1

@@ -15,7 +15,7 @@ from tailwatch.kafka.offset_metadata import OffsetMetadata
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.times import format_time
 from tailwatch.query.decoding import StrictReader
-from tailwatch.query.log import Log, OutputPartition
+from tailwatch.query.log import OutputLog, OutputPartition
 
 PATIENCE_MS = 60_000  # for unread input, unread partials and undelivered alerts
 STALLED_MS = 300_000  # for windows, when no unread input explains their delay
@@ -41,10 +41,10 @@ class _GroupPlace(NamedTuple):
     metadata: OffsetMetadata | None
 
 
-class Health:
+class HealthChecker:
     """For one thread. Raises TailwatchError when Kafka does not answer."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
+    def __init__(self, settings: Settings, log: OutputLog) -> None:
         self._settings = settings
         self._log = log
         self._reader = StrictReader(settings)

@@ -19,7 +19,7 @@ from tailwatch.model.alerts import (
     is_availability,
 )
 from tailwatch.query.decoding import StrictReader
-from tailwatch.query.log import Log, OutputPartition
+from tailwatch.query.log import OutputLog, OutputPartition
 from tailwatch.query.unread import unread
 
 MAX_ALERTS = 100
@@ -52,7 +52,7 @@ class _Tail:
 class LatestAlerts:
     """For one thread. Each call reads only what has been written since the last."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
+    def __init__(self, settings: Settings, log: OutputLog) -> None:
         self._topic = settings.topics.alerts
         self._log = log
         self._reader = StrictReader(settings)

@@ -19,7 +19,7 @@ _RECORD_OVERHEAD_BYTES = 700
 _BUCKET_BYTES = 1000
 
 
-class Stored(NamedTuple):
+class StoredDigest(NamedTuple):
     """The parts of a digest record that answers are made from."""
 
     start: int
@@ -32,7 +32,7 @@ class Stored(NamedTuple):
     digest: bytes
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Stored":
+    def of(cls, record: Mapping[str, Any]) -> "StoredDigest":
         """From the fields of digest.avsc. Raises ValueError."""
         start, end = record["start"], record["end"]
         if end <= start:
@@ -61,7 +61,7 @@ class Stretch(NamedTuple):
         """The service's records must end later than this."""
         return max(self.start, self.rolled_up_until.get(service, 0))
 
-    def takes(self, record: Stored) -> bool:
+    def takes(self, record: StoredDigest) -> bool:
         return self.taken_until <= record.start < self.end and self.after(record.series.service) < record.end
 
 
@@ -79,7 +79,7 @@ class TopicIndex:
     def nbytes(self) -> int:
         raise NotImplementedError
 
-    def add(self, partition: int, records: Mapping[int, Stored]) -> None:
+    def add(self, partition: int, records: Mapping[int, StoredDigest]) -> None:
         """`records` are by offset."""
         raise NotImplementedError
 
@@ -88,7 +88,7 @@ class TopicIndex:
 
 
 @dataclass(eq=False)
-class Bucket:
+class IndexBucket:
     """Where the records of some neighbouring spans lie in the log."""
 
     start: int
@@ -99,7 +99,7 @@ class Bucket:
 
 
 class BucketRecords(NamedTuple):
-    by_id: dict[str, Stored]  # which drops repeats
+    by_id: dict[str, StoredDigest]  # which drops repeats
     nbytes: int
 
 
@@ -109,25 +109,25 @@ class DigestIndex(TopicIndex):
     def __init__(
         self,
         topic: str,
-        cache: LRUCache[Bucket, BucketRecords],
-        read_again: Callable[[int, range], Iterable[Stored]],
+        cache: LRUCache[IndexBucket, BucketRecords],
+        read_again: Callable[[int, range], Iterable[StoredDigest]],
         check_size: Callable[[int, int], None],
     ) -> None:
         super().__init__(topic)
-        self._buckets: dict[tuple[int, int], Bucket] = {}
+        self._buckets: dict[tuple[int, int], IndexBucket] = {}
         self._cache, self._read_again, self._check_size = cache, read_again, check_size
 
     @property
     def nbytes(self) -> int:
         return len(self._buckets) * (_BUCKET_BYTES + 50 * len(self.newest)) + 150 * len(self.written_ms)
 
-    def add(self, partition: int, records: Mapping[int, Stored]) -> None:
-        grouped: defaultdict[tuple[int, int], dict[int, Stored]] = defaultdict(dict)
+    def add(self, partition: int, records: Mapping[int, StoredDigest]) -> None:
+        grouped: defaultdict[tuple[int, int], dict[int, StoredDigest]] = defaultdict(dict)
         for offset, record in records.items():
             grouped[_bucket_span(record)][offset] = record
         for span, added in grouped.items():
             if (bucket := self._buckets.get(span)) is None:
-                bucket = self._buckets[span] = Bucket(*span)
+                bucket = self._buckets[span] = IndexBucket(*span)
                 self._cache[bucket] = BucketRecords({}, 0)
             first = bucket.offsets[partition].start if partition in bucket.offsets else min(added)
             bucket.offsets[partition] = range(first, max(added) + 1)
@@ -138,7 +138,7 @@ class DigestIndex(TopicIndex):
             if cached := self._cache.pop(bucket, None):
                 self._keep(bucket, cached.by_id, added.values())
 
-    def records(self, stretch: Stretch) -> Iterator[Stored]:
+    def records(self, stretch: Stretch) -> Iterator[StoredDigest]:
         """Each id once, in an order that depends on the records alone. Refuses at once if too many."""
         buckets = [bucket for _, bucket in sorted(self._buckets.items()) if _may_take(stretch, bucket)]
         sizes = [bucket.nbytes for bucket in buckets]
@@ -153,7 +153,7 @@ class DigestIndex(TopicIndex):
     def events(self, stretch: Stretch) -> int:
         return sum(record.events for record in self.records(stretch))
 
-    def _contents(self, bucket: Bucket) -> dict[str, Stored]:
+    def _contents(self, bucket: IndexBucket) -> dict[str, StoredDigest]:
         if cached := self._cache.get(bucket):
             return cached.by_id
         records = (
@@ -164,20 +164,22 @@ class DigestIndex(TopicIndex):
         )
         return self._keep(bucket, {}, records)
 
-    def _keep(self, bucket: Bucket, by_id: dict[str, Stored], added: Iterable[Stored]) -> dict[str, Stored]:
+    def _keep(
+        self, bucket: IndexBucket, by_id: dict[str, StoredDigest], added: Iterable[StoredDigest]
+    ) -> dict[str, StoredDigest]:
         by_id.update((record.id, record) for record in added)
         if bucket.nbytes <= self._cache.maxsize:
             self._cache[bucket] = BucketRecords(by_id, bucket.nbytes)
         return by_id
 
 
-def _bucket_span(record: Stored) -> tuple[int, int]:
+def _bucket_span(record: StoredDigest) -> tuple[int, int]:
     length = (record.end - record.start) * _SPANS_A_BUCKET
     start = record.start - record.start % length
     return start, start + length
 
 
-def _may_take(stretch: Stretch, bucket: Bucket) -> bool:
+def _may_take(stretch: Stretch, bucket: IndexBucket) -> bool:
     return bucket.start < stretch.end and any(
         end > stretch.after(service) for service, end in bucket.last_ends.items()
     )

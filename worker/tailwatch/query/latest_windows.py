@@ -11,7 +11,7 @@ from tailwatch.digest import Digests
 from tailwatch.model.series import ERROR
 from tailwatch.model.times import format_time
 from tailwatch.query.decoding import StrictReader
-from tailwatch.query.log import Log, OutputPartition
+from tailwatch.query.log import OutputLog, OutputPartition
 from tailwatch.query.merging import merge_by
 from tailwatch.query.unread import unread
 
@@ -27,7 +27,7 @@ Record = dict[str, Any]
 class LatestWindows:
     """For one thread. Records stay encoded until their service is asked about, as most never are."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
+    def __init__(self, settings: Settings, log: OutputLog) -> None:
         self.newest_end_ms: dict[str, int] = {}  # by service
         self._topic = settings.topics.digests
         self._most_records = settings.max_series + TAIL_RECORDS

@@ -23,7 +23,7 @@ class OutputPartition(NamedTuple):
     number: int
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     offset: int
     key: bytes
     value: bytes
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     written_ms: int = 0
 
 
-class Log:
+class OutputLog:
     """Reads committed records, for one thread. Raises TailwatchError when Kafka does not answer."""
 
     def __init__(self, settings: Settings) -> None:
@@ -81,7 +81,7 @@ class Log:
 
     def read(
         self, partition: OutputPartition, offsets: range, key: bytes | Callable[[bytes], bool] | None = None
-    ) -> Iterator[tuple[list[Entry], int]]:
+    ) -> Iterator[tuple[list[LogEntry], int]]:
         """Batches of the records at these offsets, or of those whose key fits, each with the next offset."""
         if not offsets:
             return
@@ -101,7 +101,7 @@ class Log:
                         position = offset + 1
                         if offset in offsets and fits(own_key := message.key() or b""):
                             content = message.value() or b"", headers_of(message), message.timestamp()[1]
-                            entries.append(Entry(offset, own_key, *content))
+                            entries.append(LogEntry(offset, own_key, *content))
                     elif error.code() == KafkaError._PARTITION_EOF:
                         position = offset
                     else:

@@ -10,25 +10,25 @@ from numpy.typing import ArrayLike
 from tailwatch.digest import Digests
 from tailwatch.digest.columns import shape_of
 from tailwatch.digest.shape import MAX_GRID_BITS
-from tailwatch.query.indexes import Stored
+from tailwatch.query.indexes import StoredDigest
 
 _CHUNK_BYTES = 2 << 20
 _HELD_BYTES = 32 << 20
 
 
 class Chunk(NamedTuple):
-    records: list[Stored]
+    records: list[StoredDigest]
     digests: Digests  # a row for each record
     damaged: int  # records that were left out
 
 
-def open_digests(records: Sequence[Stored]) -> Chunk:
+def open_digests(records: Sequence[StoredDigest]) -> Chunk:
     digests, faults = Digests.from_row_bytes([record.digest for record in records])
     return Chunk([one for index, one in enumerate(records) if index not in faults], digests, len(faults))
 
 
-def in_chunks(records: Iterable[Stored]) -> Iterator[Chunk]:
-    waiting: list[Stored] = []
+def in_chunks(records: Iterable[StoredDigest]) -> Iterator[Chunk]:
+    waiting: list[StoredDigest] = []
     nbytes = 0
     for record in records:
         waiting.append(record)

@@ -9,10 +9,10 @@ from tailwatch.core.slo.patterns import matches
 from tailwatch.model.near_names import near
 from tailwatch.model.series import ERROR, OVERFLOW, Series
 from tailwatch.query.archive import Archive
+from tailwatch.query.indexed_topic import digest_source
 from tailwatch.query.patterns import SERVICE, label_value
 from tailwatch.query.question import Question
 from tailwatch.query.selection import select
-from tailwatch.query.source import digest_source
 
 MAX_NAMES = 100
 
@@ -30,7 +30,7 @@ def label_values(archive: Archive, question: Question, deadline: float = math.in
         services[series.service] += events[series]
         for name, value in series.without_error().labels:
             values[name][value] += events[series]
-    missing = Unmatched(archive, question, events)
+    missing = UnmatchedNames(archive, question, events)
     return {
         "type": "labels",
         "services": sorted(services),
@@ -47,7 +47,7 @@ def label_values(archive: Archive, question: Question, deadline: float = math.in
     }
 
 
-class Unmatched:
+class UnmatchedNames:
     """Each name in a question that none of the range's series has, with the names that are near it."""
 
     def __init__(self, archive: Archive, question: Question, present: Collection[Series]) -> None:

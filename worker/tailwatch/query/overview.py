@@ -12,9 +12,9 @@ from tailwatch.model.series import Series
 from tailwatch.model.times import format_time
 from tailwatch.query.incidents import LatestAlerts, pair_incidents
 from tailwatch.query.latest_windows import LatestWindows
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 from tailwatch.query.patterns import LabelTest
-from tailwatch.query.statuses import MAX_LISTED, SHOWN_STATES, Statuses, verdict_json, worst_state
+from tailwatch.query.statuses import MAX_LISTED, SHOWN_STATES, StatusReader, verdict_json, worst_state
 
 MAX_SERVICES = 1000
 FLEET_SERVICES = 50
@@ -26,9 +26,9 @@ Record = dict[str, Any]
 class Overview:
     """For one thread. Each call reads only what has been written since the last."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
+    def __init__(self, settings: Settings, log: OutputLog) -> None:
         self._settings = settings
-        self._statuses = Statuses(settings, log)
+        self._statuses = StatusReader(settings, log)
         self._windows = LatestWindows(settings, log)
         self._alerts = LatestAlerts(settings, log)
 

@@ -27,8 +27,8 @@ from tailwatch.query.budgets import (
 )
 from tailwatch.query.counts import CountRows
 from tailwatch.query.indexes import Stretch
-from tailwatch.query.report_incidents import Episode, find_episodes, read_alerts
-from tailwatch.query.report_periods import Coverage, Covered
+from tailwatch.query.report_incidents import FiringEpisode, find_episodes, read_alerts
+from tailwatch.query.report_periods import Coverage, ReportSpan
 
 WORST_DAYS = 3
 
@@ -75,9 +75,9 @@ def read_report(
 
 def objective_report(
     rule: Rule,
-    covered: Covered,
+    covered: ReportSpan,
     counted: CountRows,
-    episodes: Mapping[Series, list[Episode]],
+    episodes: Mapping[Series, list[FiringEpisode]],
     charted: int = 0,
 ) -> Document:
     """Worst first. The groups of `counted` are pairs of an objective's name and a series that it judges."""
@@ -89,7 +89,7 @@ def objective_report(
     }
     groups = cast(list[tuple[str, Series]], counted.groups)
     places = {series: place for place, (name, series) in enumerate(groups) if name == rule.name}
-    incidents: defaultdict[Series, list[Episode]] = defaultdict(list)
+    incidents: defaultdict[Series, list[FiringEpisode]] = defaultdict(list)
     for series, own in episodes.items():
         # An alert from before `by` was narrowed goes with the series that its requests count towards now.
         judged = rule.judged_as(series)
@@ -131,7 +131,7 @@ def _chosen(rules: Sequence[Rule], patterns: Collection[str]) -> list[Rule]:
     return [rule for rule in rules if not patterns or matches(rule.name, tuple(patterns))]
 
 
-def _by_day(counted: CountRows, covered: Covered) -> tuple[list[str], Ints]:
+def _by_day(counted: CountRows, covered: ReportSpan) -> tuple[list[str], Ints]:
     """The dates, and the counts by group and date. An extra last group is empty."""
     times = (int(counted.start.min()), int(counted.start.max())) if counted.groups else (0, 0)
     days = covered.days(*times)
@@ -166,7 +166,7 @@ def _day_fields(dates: list[str], counts: Ints) -> Document:
     return {"worst_days": [day for day in worst if day["bad_count_bounds"][1]], "days": days}
 
 
-def _incident_fields(episodes: list[Episode], covered: Covered) -> Document:
+def _incident_fields(episodes: list[FiringEpisode], covered: ReportSpan) -> Document:
     episodes = sorted(episodes, key=lambda episode: episode.start_ms)
     incidents = [episode.fields(covered.end_ms) for episode in episodes]
     inside_ms, reached_ms = 0, covered.start_ms

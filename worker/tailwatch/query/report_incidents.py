@@ -17,7 +17,7 @@ _STILL_FIRING_MS = 1 << 62
 
 
 @dataclass
-class Episode:
+class FiringEpisode:
     """One alert's time of firing, and the burn-rate alerts that came with it."""
 
     alerts: list[AlertRecord]
@@ -67,15 +67,15 @@ def read_alerts(archive: Archive, services: tuple[str, ...], notes: list[str]) -
     return list({alert["id"]: alert for own in ordered for alert in own}.values())
 
 
-def find_episodes(alerts: Iterable[AlertRecord]) -> dict[str, dict[Series, list[Episode]]]:
+def find_episodes(alerts: Iterable[AlertRecord]) -> dict[str, dict[Series, list[FiringEpisode]]]:
     """By objective and series, oldest first."""
-    latest: dict[Identity, Episode] = {}
-    found: defaultdict[str, defaultdict[Series, list[Episode]]] = defaultdict(lambda: defaultdict(list))
+    latest: dict[Identity, FiringEpisode] = {}
+    found: defaultdict[str, defaultdict[Series, list[FiringEpisode]]] = defaultdict(lambda: defaultdict(list))
     for alert in alerts:
         objective, _, service, labels = identity = alert_identity(alert)
         # A resolved record says when it began, so it is enough where retention has taken the firing one.
         if identity not in latest:
-            latest[identity] = Episode([alert], alert["since"])
+            latest[identity] = FiringEpisode([alert], alert["since"])
             found[objective][Series(service, labels)].append(latest[identity])
         if alert["state"] == "resolved":
             episode = latest.pop(identity)
@@ -83,10 +83,10 @@ def find_episodes(alerts: Iterable[AlertRecord]) -> dict[str, dict[Series, list[
     return {name: {one: _grouped(own) for one, own in by_series.items()} for name, by_series in found.items()}
 
 
-def _grouped(episodes: list[Episode]) -> list[Episode]:
+def _grouped(episodes: list[FiringEpisode]) -> list[FiringEpisode]:
     """A burn-rate alert joins a more direct one that it overlaps. It lasts long after the cause has gone, so
     it does not make the incident longer."""
-    kept: list[Episode] = []
+    kept: list[FiringEpisode] = []
     for kind in _MOST_DIRECT_FIRST:
         hosts = [one for one in kept if one.alerts[0]["kind"] != "no_data"] if kind in _BURNS else []
         for episode in (one for one in episodes if one.alerts[0]["kind"] == kind):

@@ -18,7 +18,7 @@ from tailwatch.query.question import BadQuestion, parse_moment, parse_range
 _MONTH = re.compile(r"(19[7-9]\d|2\d\d\d)-(0?[1-9]|1[0-2])")
 
 
-class Covered(NamedTuple):
+class ReportSpan(NamedTuple):
     start_ms: int
     end_ms: int
     period: Period  # gives the time zone, and the length of a roll-up
@@ -34,7 +34,7 @@ class Covered(NamedTuple):
         return {day: ms + -ms % step_ms for day, ms in midnights.items()}
 
 
-Coverage = Callable[[Period], Covered]  # from an objective's own period
+Coverage = Callable[[Period], ReportSpan]  # from an objective's own period
 
 
 def parse_coverage(
@@ -50,19 +50,19 @@ def parse_coverage(
     if (month := _MONTH.fullmatch(name or "")) and end is not None:
         raise BadQuestion(f"the month {name} has its own end: leave out --to")
 
-    def covered(own: Period) -> Covered:
+    def covered(own: Period) -> ReportSpan:
         own = replace(own, time_zone=time_zone or own.time_zone)
         zone = ZoneInfo(own.time_zone)
         if start is not None:
-            return Covered(*parse_range(start, end or "now", now_ms, zone), own)
+            return ReportSpan(*parse_range(start, end or "now", now_ms, zone), own)
         if month:
             start_ms, end_ms = own.month_ms(int(month[1]), int(month[2]))
             if start_ms >= now_ms:
                 raise BadQuestion(f"period: {name} has not begun; it is {format_time(now_ms)}")
-            return Covered(start_ms, min(end_ms, now_ms), own, f"{month[1]}-{month[2]:0>2}")
+            return ReportSpan(start_ms, min(end_ms, now_ms), own, f"{month[1]}-{month[2]:0>2}")
         end_ms = parse_moment("to", end or "now", now_ms, zone)
         own = own if name is None else replace(own, days=_days(name))
-        return Covered(max(own.start_ms(end_ms), 0), end_ms, own, str(own))
+        return ReportSpan(max(own.start_ms(end_ms), 0), end_ms, own, str(own))
 
     covered(Period())  # a bad flag is refused before Kafka is asked anything
     return covered

@@ -12,8 +12,8 @@ from typing import Generic, NamedTuple
 from tailwatch.core.slo.patterns import is_plain
 from tailwatch.model.errors import TailwatchError
 from tailwatch.model.times import format_time
+from tailwatch.query.indexed_topic import Index, IndexedTopic
 from tailwatch.query.indexes import Stretch, TopicIndex
-from tailwatch.query.source import Index, Source
 
 # Windows are written before their roll-up, give or take the gathering of late data and workers' clocks.
 _WRITING_SLACK_MS = 600_000
@@ -36,7 +36,9 @@ class _Closed(NamedTuple):
     written_ms: int
 
 
-def select(source: Source[Index], start: int, end: int, prefer_windows: bool = False) -> Selection[Index]:
+def select(
+    source: IndexedTopic[Index], start: int, end: int, prefer_windows: bool = False
+) -> Selection[Index]:
     """The records of the source's services, of any labels, that overlap the range."""
     # Before the windows, so that every window of a roll-up that is seen is seen too.
     rollups = source.rollups(start)
@@ -73,14 +75,16 @@ def select(source: Source[Index], start: int, end: int, prefer_windows: bool = F
     return selection
 
 
-def _has_maintenance(source: Source[Index], rollups: TopicIndex, span: _Closed) -> bool:
+def _has_maintenance(source: IndexedTopic[Index], rollups: TopicIndex, span: _Closed) -> bool:
     """Whether some begins or ends inside the span, so that only windows can tell what it spared."""
     return source.schedule.touches(span.start, span.end) and any(
         source.schedule.splits(service, span.start, span.end) for service in rollups.newest
     )
 
 
-def _old_windows(source: Source[Index], rollups: TopicIndex, spans: list[_Closed]) -> dict[_Closed, Index]:
+def _old_windows(
+    source: IndexedTopic[Index], rollups: TopicIndex, spans: list[_Closed]
+) -> dict[_Closed, Index]:
     newest_written_ms = max(rollups.written_ms.values(), default=0)
     old = [span for span in spans if span.written_ms < newest_written_ms - _OLD_MS]
     windows_of: dict[_Closed, Index] = {}

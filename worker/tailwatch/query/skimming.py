@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tailwatch.model.records import HEADLINE_QUANTILES
 from tailwatch.model.series import CACHED_SERIES, Series
-from tailwatch.query.indexes import Stored
+from tailwatch.query.indexes import StoredDigest
 
 _LONG = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _QUANTILES = b"".join(
@@ -23,7 +23,7 @@ _FIGURES = re.compile(
 _DOUBLE = struct.Struct("<d").unpack_from
 
 
-def skim(value: bytes, at: int) -> Stored | None:
+def skim(value: bytes, at: int) -> StoredDigest | None:
     """The datum starts at `at`. None unless it is laid out as Tailwatch writes it; decode those in full."""
     try:
         id_start, id_end = _text(value, at)
@@ -41,7 +41,9 @@ def skim(value: bytes, at: int) -> Stored | None:
         if len(digest) != _number(length) or end <= start:
             return None
         record_id, series = value[id_start:id_end].decode(), _series(value[id_end:at])
-        return Stored(start, end, record_id, series, _number(count), _DOUBLE(max_ms)[0], _over(over), digest)
+        return StoredDigest(
+            start, end, record_id, series, _number(count), _DOUBLE(max_ms)[0], _over(over), digest
+        )
     except (IndexError, ValueError):
         return None
 

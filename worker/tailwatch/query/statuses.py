@@ -14,7 +14,7 @@ from tailwatch.model.alerts import StatusRecord, VerdictRecord, is_availability
 from tailwatch.model.times import format_time
 from tailwatch.query.decoding import StrictReader
 from tailwatch.query.incidents import Incident, firing_incidents
-from tailwatch.query.log import Entry, Log, OutputPartition
+from tailwatch.query.log import LogEntry, OutputLog, OutputPartition
 from tailwatch.query.unread import unread
 
 MAX_LISTED = 10
@@ -83,7 +83,7 @@ def _is_burning(verdict: VerdictRecord) -> bool:
 class ServiceStatus:
     """The record itself stays encoded, as a fleet's verdicts would take ten times the memory."""
 
-    def __init__(self, entry: Entry, status: StatusRecord) -> None:
+    def __init__(self, entry: LogEntry, status: StatusRecord) -> None:
         verdicts = status["verdicts"]
         budgeted = (verdict for verdict in verdicts if verdict["budget_remaining"] is not None)
         tightest = min(budgeted, key=itemgetter("budget_remaining"), default=None)
@@ -113,10 +113,10 @@ class ServiceStatus:
         self.objectives |= {name for name, count in status.get("series_counts", {}).items() if count}
 
 
-class Statuses:
+class StatusReader:
     """For one thread."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
+    def __init__(self, settings: Settings, log: OutputLog) -> None:
         self.by_service: dict[str, ServiceStatus] = {}
         self._topic = settings.topics.status
         self._log = log
@@ -155,7 +155,7 @@ class Statuses:
         count = sum(status.firing_count for status in self.by_service.values())
         return {"firing": list(islice(turns, MAX_LISTED)), "firing_count": count}
 
-    def _note(self, partition: OutputPartition, entry: Entry) -> None:
+    def _note(self, partition: OutputPartition, entry: LogEntry) -> None:
         status = self._reader.status(entry.value, entry.headers)
         service, known = status["service"], self.by_service.get(status["service"])
         # Once partitions are added, the one that the service left keeps its last record for ever.

@@ -12,14 +12,14 @@ from weakref import WeakSet
 from tailwatch.digest import Shape
 from tailwatch.digest.shape import as_cuts
 from tailwatch.model.series import ERROR, FAILED
-from tailwatch.recorder.seconds import Backlog, Second, Spelling
+from tailwatch.recorder.seconds import Backlog, RecordedSecond, Spelling
 
 _TICK_S = 0.25
 _CLOSE_TIMEOUT_S = 5.0
 # Together these bound memory, should the shipping thread fall behind or a label have endless values.
 _MAX_WAITING_SECONDS = 60
 _MAX_SERIES = 50_000
-_NO_SECOND = Second(0.0, length_s=0.0)
+_NO_SECOND = RecordedSecond(0.0, length_s=0.0)
 
 
 class Recorder:

@@ -12,7 +12,7 @@ Spelling = Any
 Buffers = dict[Spelling, "array[float]"]
 
 
-class Second:
+class RecordedSecond:
     """A caller holds a reference to this while it adds a latency. Once none does, its buffers are final."""
 
     __slots__ = ("__weakref__", "buffers", "end_s", "start_s")
@@ -30,14 +30,14 @@ class RecordedLatencies(NamedTuple):
 
 class Backlog:
     def __init__(self) -> None:
-        self._seconds: deque[tuple[int, Buffers, weakref.ref[Second]]] = deque()
+        self._seconds: deque[tuple[int, Buffers, weakref.ref[RecordedSecond]]] = deque()
         self._taking = threading.RLock()
 
     def __len__(self) -> int:
         return len(self._seconds)
 
-    def open(self, start_s: int) -> Second:
-        second = Second(float(start_s))
+    def open(self, start_s: int) -> RecordedSecond:
+        second = RecordedSecond(float(start_s))
         self._seconds.append((start_s, second.buffers, weakref.ref(second)))
         return second
 

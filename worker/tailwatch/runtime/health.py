@@ -6,7 +6,7 @@ import time
 STUCK_AFTER_S = 150.0
 
 
-class Pulse:
+class LoopPulse:
     """One loop's sign of life. Its own thread writes it; any thread reads it."""
 
     def __init__(self, name: str) -> None:

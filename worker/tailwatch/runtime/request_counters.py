@@ -10,7 +10,7 @@ import numpy as np
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.counting import BAD, count_table
 from tailwatch.core.slo.objectives import Objectives
-from tailwatch.core.windows.tier import Closed
+from tailwatch.core.windows.tier import ClosedSpan
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.runtime.counter_table import CounterTable
@@ -52,7 +52,7 @@ class RequestCounters:
         if edges_ms != self.histogram.edges_ms:
             self.histogram = _Histogram(edges_ms, CounterTable())
 
-    def add(self, window: Closed) -> None:
+    def add(self, window: ClosedSpan) -> None:
         """A window or a supplement, once it is committed."""
         self._sweep()
         digests = window.block.digests
@@ -89,7 +89,7 @@ class RequestCounters:
         table[:, -1] = np.bincount(numbers, digests.sum)
         return table.astype(np.float64, copy=False)
 
-    def _outside_maintenance(self, window: Closed) -> Bools | bool:
+    def _outside_maintenance(self, window: ClosedSpan) -> Bools | bool:
         schedule, span = self._objectives.schedule, (window.start_ms, window.end_ms)
         if not schedule.touches(*span):
             return True

@@ -11,12 +11,12 @@ from tailwatch.model.times import format_time
 from tailwatch.query.answer import answer, chart
 from tailwatch.query.archive import Archive
 from tailwatch.query.budgets import burn_down
-from tailwatch.query.health import Health
+from tailwatch.query.health import HealthChecker
 from tailwatch.query.names import label_values
 from tailwatch.query.overview import FLEET_SERVICES, MAX_SERVICES, Overview
 from tailwatch.query.question import PARAMETERS, BadQuestion, Question
 from tailwatch.runtime.wall_clock import now_ms
-from tailwatch.web.reading import Reading
+from tailwatch.web.reader_thread import ReaderThread
 
 PATIENCE_S = 10.0
 
@@ -28,9 +28,9 @@ class Api:
     """Each view has its own thread, so that a month's chart never holds up the news of an alert."""
 
     def __init__(self, in_force: Callable[[], Settings]) -> None:
-        self._overview = Reading(Overview, in_force)
-        self._health = Reading(Health, in_force)
-        self._archive = Reading(Archive, in_force)
+        self._overview = ReaderThread(Overview, in_force)
+        self._health = ReaderThread(HealthChecker, in_force)
+        self._archive = ReaderThread(Archive, in_force)
         self.routes: dict[str, Route] = {
             "fleet": self._fleet,
             "service": self._service,

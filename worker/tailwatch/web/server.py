@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
 from tailwatch.runtime.exposition import Exposition
-from tailwatch.runtime.health import Pulse
+from tailwatch.runtime.health import LoopPulse
 from tailwatch.web.routes import add_routes
 
 
@@ -18,7 +18,7 @@ from tailwatch.web.routes import add_routes
 async def serve(
     settings: Settings,
     registry: Exposition,
-    pulses: Sequence[Pulse],
+    pulses: Sequence[LoopPulse],
     in_force: Callable[[], Settings] | None = None,
 ) -> AsyncIterator[int]:
     """Yields the port. `in_force` gives the settings as they were last reloaded."""

@@ -18,7 +18,7 @@ from tailwatch.core.evidence.tallies import (
     FAILED_CUT,
     MAX_CUTS,
     SEPARATOR,
-    Tally,
+    EvidenceTally,
     encode,
     merge_evidence,
     trim_traces,
@@ -55,11 +55,11 @@ def collect_evidence(
     pairs = _pairs(series, levels[0] == FAILED_CUT)
     pair_totals = np.maximum(np.bincount(pairs, totals, len(series))[pairs], 1)
     urgency = np.zeros(len(series))  # each series' claim on the samples of the baseline
-    tallies: dict[int, dict[float, Tally]] = {}
+    tallies: dict[int, dict[float, EvidenceTally]] = {}
 
-    def tally_of(row: int, cut: float) -> Tally:
+    def tally_of(row: int, cut: float) -> EvidenceTally:
         of_row = tallies.setdefault(row, {})
-        return of_row.get(cut) or of_row.setdefault(cut, Tally(cut))
+        return of_row.get(cut) or of_row.setdefault(cut, EvidenceTally(cut))
 
     for level, slow in zip(levels, _slow_requests(levels, values, rows), strict=False):
         slow_rows = rows[slow]
@@ -179,7 +179,7 @@ def _candidates(rows: Ints, chances: Floats, rng: np.random.Generator) -> tuple[
     return candidates, np.where(spared, 1, rate)
 
 
-def _count(tally: Tally, event: Event, weight: float, key: float | None) -> None:
+def _count(tally: EvidenceTally, event: Event, weight: float, key: float | None) -> None:
     tally.weight += weight
     tally.squares += weight * weight
     labels = tally.labels
@@ -191,7 +191,7 @@ def _count(tally: Tally, event: Event, weight: float, key: float | None) -> None
         _note_trace(tally, event, key)
 
 
-def _note_trace(tally: Tally, event: Event, key: float | None) -> None:
+def _note_trace(tally: EvidenceTally, event: Event, key: float | None) -> None:
     if event.trace_id:
         trace = float(event.latency_ms), event.trace_id[:_MAX_TEXT]
         tally.slowest.append(trace)

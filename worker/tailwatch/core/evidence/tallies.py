@@ -30,7 +30,7 @@ _SUSPECT_CHANCE = 0.002
 
 
 @dataclass
-class Tally:
+class EvidenceTally:
     """A sample of the requests above one cut. A request weighs as much as the number that it stands for."""
 
     cut: float
@@ -48,7 +48,7 @@ class Tally:
         return self.weight**2 / self.squares
 
 
-def encode(tallies: Sequence[Tally], max_bytes: int = MAX_BYTES // 2) -> bytes:
+def encode(tallies: Sequence[EvidenceTally], max_bytes: int = MAX_BYTES // 2) -> bytes:
     """Drops the rarest label values, and then traces, until it fits."""
     room = _MAX_VALUES
     while len(line := orjson.dumps([list(vars(tally).values()) for tally in tallies])) > max_bytes:
@@ -82,7 +82,7 @@ def summarize(parts: Sequence[bytes], threshold_ms: float, slow_share: float) ->
     return Evidence(suspects=suspects, slowest=slowest, sampled=sampled)
 
 
-def _suspects(slow: Tally, everything: Tally, slow_share: float) -> list[Suspect]:
+def _suspects(slow: EvidenceTally, everything: EvidenceTally, slow_share: float) -> list[Suspect]:
     found = []
     for label, weight in slow.labels.items():
         of_slow = min(weight / slow.weight, 1)
@@ -103,13 +103,13 @@ def _differ(of_slow: float, slow_samples: float, of_all: float, all_samples: flo
     return beyond_luck(round(of_slow * slow_samples), round(slow_samples), baseline, _SUSPECT_CHANCE)
 
 
-def _add_up(parts: Sequence[bytes], failed_as: float = FAILED_CUT) -> dict[float, Tally]:
-    tallies: dict[float, Tally] = {}
+def _add_up(parts: Sequence[bytes], failed_as: float = FAILED_CUT) -> dict[float, EvidenceTally]:
+    tallies: dict[float, EvidenceTally] = {}
     for line in (line for part in parts if part for line in part.split(b"\n")):
         check_version(line)
         for cut, weight, squares, labels, slowest, sampled in orjson.loads(line[1:]):
             own = failed_as if cut == FAILED_CUT else cut
-            tally = tallies.get(own) or tallies.setdefault(own, Tally(own))
+            tally = tallies.get(own) or tallies.setdefault(own, EvidenceTally(own))
             tally.weight += weight
             tally.squares += squares
             for label, label_weight in labels.items():
@@ -121,7 +121,7 @@ def _add_up(parts: Sequence[bytes], failed_as: float = FAILED_CUT) -> dict[float
     return {cut: tallies[cut] for cut in [ALL, failed_as, *nlargest(MAX_CUTS, tallies)] if cut in tallies}
 
 
-def trim_traces(tally: Tally) -> None:
+def trim_traces(tally: EvidenceTally) -> None:
     """Keep the slowest, and those with the least keys. A trace with several slow spans is listed once."""
     slowest: dict[str, tuple[float, str]] = {}
     for entry in sorted(tally.slowest, reverse=True):

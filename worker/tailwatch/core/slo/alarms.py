@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from tailwatch.core.slo.budget import Remaining
+from tailwatch.core.slo.budget import BudgetRemaining
 from tailwatch.core.slo.conditions import Condition
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.series_index import SeriesIndex
@@ -35,21 +35,21 @@ class Alarm:
     current: AlertRecord | None = None  # brought up to date on request, and not stored
 
 
-class Change(NamedTuple):
+class AlarmChange(NamedTuple):
     series: Series
     alarm: Alarm
     reason: Reason | None = None  # of a resolution
 
 
-class Outcome(NamedTuple):
+class AlarmOutcome(NamedTuple):
     """What became of some alerts of one kind, and what stood behind it. Columns have an entry for each."""
 
     event: Turn
     kind: Kind
-    changes: list[Change]
+    changes: list[AlarmChange]
     at_ms: list[int]
     counts: Counts
-    budgets: list[Remaining]
+    budgets: list[BudgetRemaining]
 
 
 class Alarms:
@@ -77,7 +77,7 @@ class Alarms:
 
     def step(
         self, kind: Kind, condition: Condition, series_index: SeriesIndex, start_ms: int, end_ms: int
-    ) -> tuple[list[Change], list[Change], list[Change]]:
+    ) -> tuple[list[AlarmChange], list[AlarmChange], list[AlarmChange]]:
         """Apply one window's verdicts to the unjudged series. Returns the fired, continued and resolved."""
         alarms = self.of_kind[kind]
         fired, continued, resolved = [], [], []
@@ -91,14 +91,14 @@ class Alarms:
             if not series_index.unjudged[row] or end_ms < (alarm.fired_at_ms or end_ms):
                 continue
             if alarm.firing and not self._has_recovered(alarm, condition.healthy[row], start_ms, end_ms):
-                continued.append(Change(series, alarm))
+                continued.append(AlarmChange(series, alarm))
             elif alarm.firing or not condition.breach[row]:
                 resolved += self.end(kind, [series], "recovered")
             elif end_ms - alarm.since_ms >= self._rule.for_ms:
                 fired += self.fire(kind, series, alarm.since_ms)
         return fired, continued, resolved
 
-    def fire(self, kind: Kind, series: Series, since_ms: int) -> list[Change]:
+    def fire(self, kind: Kind, series: Series, since_ms: int) -> list[AlarmChange]:
         if self.is_firing(kind, series):
             return []
         severity = "ticket" if kind == "slow_burn" else self._rule.severity
@@ -106,14 +106,14 @@ class Alarms:
             since_ms, True, severity=severity, labels=self._rule.labels
         )
         self.touch()
-        return [Change(series, alarm)]
+        return [AlarmChange(series, alarm)]
 
-    def end(self, kind: Kind, series: Iterable[Series], reason: Reason) -> list[Change]:
+    def end(self, kind: Kind, series: Iterable[Series], reason: Reason) -> list[AlarmChange]:
         """Resolve those that are firing, and forget those that are pending."""
         ended = [(one, alarm) for one in series if (alarm := self.of_kind[kind].pop(one, None))]
         if ended:
             self.touch()
-        return [Change(one, alarm, reason) for one, alarm in ended if alarm.firing]
+        return [AlarmChange(one, alarm, reason) for one, alarm in ended if alarm.firing]
 
     def hold(self, held: bool) -> None:
         """Keep what is firing now from resolving as recovered, or let it."""

@@ -7,11 +7,11 @@ from typing import cast
 import numpy as np
 import orjson
 
-from tailwatch.core.slo.alarms import Alarm, Change, Outcome
+from tailwatch.core.slo.alarms import Alarm, AlarmChange, AlarmOutcome
 from tailwatch.core.slo.conditions import burn_condition, misses
 from tailwatch.core.slo.evidence_buffer import BufferedWindow, Estimate, EvidenceBuffer
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.tracker import Tracker
+from tailwatch.core.slo.tracker import ObjectiveTracker
 from tailwatch.core.slo.window_counts import Counts
 from tailwatch.model.alerts import AlertRecord, Figures, Kind
 
@@ -24,7 +24,7 @@ class AlertWriter:
         self.sequence = sequence  # of the last record, which makes ids differ
 
     def write(
-        self, tracker: Tracker, outcome: Outcome, open_windows: Sequence[BufferedWindow] = ()
+        self, tracker: ObjectiveTracker, outcome: AlarmOutcome, open_windows: Sequence[BufferedWindow] = ()
     ) -> Iterator[AlertRecord]:
         """An alert that continues gives no record: only its worst figures are noted."""
         rule, (event, kind, changes, *_) = tracker.rule, outcome
@@ -56,7 +56,7 @@ class AlertWriter:
                 record["worst"] = alarm.worst
             yield record
 
-    def firing(self, tracker: Tracker, services: Collection[str]) -> Iterator[AlertRecord]:
+    def firing(self, tracker: ObjectiveTracker, services: Collection[str]) -> Iterator[AlertRecord]:
         """These services' alerts that are firing, with their latest and their worst figures."""
         room = dict.fromkeys(services, MAX_FRESH_ALERTS)
         for alarms in (tracker.alarms, tracker.awaited.alarms):
@@ -65,11 +65,11 @@ class AlertWriter:
                 for series, alarm in of_kind.items():
                     if alarm.firing and room.get(series.service):
                         room[series.service] -= 1
-                        changes.append(Change(series, alarm))
+                        changes.append(AlarmChange(series, alarm))
                 self._refresh(tracker, kind, [one for one in changes if _is_stale(one.alarm, tracker.now_ms)])
                 yield from (change.alarm.current for change in changes if change.alarm.current)
 
-    def _refresh(self, tracker: Tracker, kind: Kind, changes: list[Change]) -> None:
+    def _refresh(self, tracker: ObjectiveTracker, kind: Kind, changes: list[AlarmChange]) -> None:
         rule, window_ms = tracker.rule, tracker.context.window_ms
         # Silence has no figures to follow, and a close must first catch up with an alert that fired early.
         moving = kind in rule.breach_kinds
@@ -87,7 +87,7 @@ class AlertWriter:
             if alarm.worst and alarm.worst["count"]:
                 alarm.current["worst"] = alarm.worst
 
-    def _latest(self, tracker: Tracker, kind: Kind, changes: list[Change]) -> list[Figures]:
+    def _latest(self, tracker: ObjectiveTracker, kind: Kind, changes: list[AlarmChange]) -> list[Figures]:
         if not changes:
             return []
         rule, rows = tracker.rule, tracker.rows_of(changes)
@@ -97,7 +97,7 @@ class AlertWriter:
         else:
             shown = burn_condition(rule, tracker.burns(kind, rows), np.ones(len(rows), bool)).counts
             counts = tracker.budget.narrowed(shown, rows)
-        outcome = Outcome(
+        outcome = AlarmOutcome(
             "continued", kind, changes, [tracker.now_ms] * len(rows), counts, tracker.budgets(rows)
         )
         figures = self._figures(rule, outcome, (), with_estimates=kind == "quantile")
@@ -106,7 +106,7 @@ class AlertWriter:
         return figures
 
     def _figures(
-        self, rule: Rule, outcome: Outcome, open_windows: Sequence[BufferedWindow], with_estimates: bool
+        self, rule: Rule, outcome: AlarmOutcome, open_windows: Sequence[BufferedWindow], with_estimates: bool
     ) -> list[Figures]:
         series, counts = [change.series for change in outcome.changes], outcome.counts
         estimates = [Estimate()] * len(series)
@@ -131,7 +131,7 @@ class AlertWriter:
     def _explain(
         self,
         rule: Rule,
-        outcome: Outcome,
+        outcome: AlarmOutcome,
         figures: list[Figures],
         rows: Sequence[int],
         open_windows: Sequence[BufferedWindow],
@@ -144,12 +144,12 @@ class AlertWriter:
             ):
                 figures[row]["evidence"] = evidence
 
-    def _id(self, rule: Rule, kind: Kind, change: Change, at_ms: int, sequence: int) -> str:
+    def _id(self, rule: Rule, kind: Kind, change: AlarmChange, at_ms: int, sequence: int) -> str:
         unique = [self._origin, rule.name, kind, change.series.service, change.series.labels, at_ms, sequence]
         return blake2b(orjson.dumps(unique), digest_size=16).hexdigest()
 
     def _record(
-        self, rule: Rule, kind: Kind, change: Change, figures: Figures, record_id: str
+        self, rule: Rule, kind: Kind, change: AlarmChange, figures: Figures, record_id: str
     ) -> AlertRecord:
         series, alarm, reason = change
         identity = {

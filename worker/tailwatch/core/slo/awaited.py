@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tailwatch.core.slo.alarms import Alarms, Change, Outcome
+from tailwatch.core.slo.alarms import AlarmChange, AlarmOutcome, Alarms
 from tailwatch.core.slo.basis import PartitionContext
-from tailwatch.core.slo.budget import Remaining
+from tailwatch.core.slo.budget import BudgetRemaining
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.series_index import HEARD, SeriesIndex
 from tailwatch.core.slo.window_counts import Counts
@@ -25,7 +25,7 @@ class AwaitedServices:
         self.alarms = Alarms(rule, blobs, "awaited.alarms")
         context.changed_services.update(self.since_ms)
 
-    def step(self, series_index: SeriesIndex, event_ms: int, may_alert: bool) -> list[Outcome]:
+    def step(self, series_index: SeriesIndex, event_ms: int, may_alert: bool) -> list[AlarmOutcome]:
         if not (self._named or self.since_ms) or event_ms <= 0:  # no input has been heard of yet
             return []
         heard = set(series_index.services_among(series_index.standing == HEARD))
@@ -43,7 +43,7 @@ class AwaitedServices:
                     outcomes += self.outcomes(self.alarms.fire("no_data", Series(service), since_ms), due_ms)
         return outcomes
 
-    def settle(self, at_ms: int, removed: bool = False) -> list[Outcome]:
+    def settle(self, at_ms: int, removed: bool = False) -> list[AlarmOutcome]:
         """Stop waiting for those that are no longer named, and alerting if that is no longer asked for."""
         unnamed = [service for service in self.since_ms if removed or service not in self._named]
         outcomes = self._end(unnamed, "removed", at_ms)
@@ -53,15 +53,15 @@ class AwaitedServices:
             )
         return outcomes
 
-    def outcomes(self, changes: list[Change], at_ms: int) -> list[Outcome]:
+    def outcomes(self, changes: list[AlarmChange], at_ms: int) -> list[AlarmOutcome]:
         if not changes:
             return []
         self._context.changed_services.update(change.series.service for change in changes)
         none = np.zeros(len(changes), np.int64)
         counts = Counts(none, none, none, none, np.array([change.alarm.since_ms for change in changes]))
-        times_ms, budgets = [at_ms] * len(changes), [Remaining()] * len(changes)
+        times_ms, budgets = [at_ms] * len(changes), [BudgetRemaining()] * len(changes)
         return [
-            Outcome(
+            AlarmOutcome(
                 "resolved" if changes[0].reason else "fired", "no_data", changes, times_ms, counts, budgets
             )
         ]
@@ -69,7 +69,7 @@ class AwaitedServices:
     def snapshot(self) -> dict[str, bytes]:
         return {"awaited": pack(self.since_ms), **self.alarms.snapshot()} if self.since_ms else {}
 
-    def _end(self, services: list[str], reason: Reason, at_ms: int) -> list[Outcome]:
+    def _end(self, services: list[str], reason: Reason, at_ms: int) -> list[AlarmOutcome]:
         for service in services:
             del self.since_ms[service]
         self._context.changed_services.update(services)

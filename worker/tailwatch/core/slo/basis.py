@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from tailwatch.config.settings import Settings
 from tailwatch.core.slo.budget import LONGEST_BURN_MS, period_prefix
 from tailwatch.core.slo.objectives import DAY_MS, Rule
-from tailwatch.core.slo.schedule import PlannedSpan, Schedule
+from tailwatch.core.slo.schedule import MaintenanceSchedule, PlannedSpan
 from tailwatch.core.slo.series_index import NEVER
 from tailwatch.model.alerts import NO_THRESHOLD
 from tailwatch.model.blobs import pack, unpack
@@ -23,7 +23,7 @@ class PartitionContext(NamedTuple):
     """What all objectives of a partition share."""
 
     window_ms: int
-    schedule: Schedule
+    schedule: MaintenanceSchedule
     naming: str  # a hash of the input settings that decide which series exist
     past_until_ms: int | None  # how far the job had come before these settings; None if it has no past
     owns: Callable[[str], bool]  # whether a service belongs to this partition
@@ -36,7 +36,7 @@ def naming_of(settings: Settings) -> str:
 
 
 @dataclass
-class Basis:
+class CountingBasis:
     """It is stored, so a new field needs a default."""
 
     naming: str | None = None
@@ -52,7 +52,7 @@ class Basis:
     former_by: list[tuple[str, ...]] = field(default_factory=list)
 
 
-_RULE, _BASIS = TypeAdapter(Rule), TypeAdapter(Basis)
+_RULE, _BASIS = TypeAdapter(Rule), TypeAdapter(CountingBasis)
 
 
 def stored_rule(blobs: Mapping[str, bytes]) -> Rule:
@@ -61,13 +61,15 @@ def stored_rule(blobs: Mapping[str, bytes]) -> Rule:
     return _RULE.validate_python(fields | {"threshold_ms": threshold_ms})
 
 
-def stored_basis(basis: Basis, rule: Rule, schedule: Schedule, counted_until_ms: int) -> bytes:
+def stored_basis(
+    basis: CountingBasis, rule: Rule, schedule: MaintenanceSchedule, counted_until_ms: int
+) -> bytes:
     basis.maintenance = _maintenance(rule, schedule, counted_until_ms)
     return pack(_BASIS.dump_python(basis))
 
 
-class Reopened(NamedTuple):
-    basis: Basis
+class ReopenedObjective(NamedTuple):
+    basis: CountingBasis
     count_blobs: Mapping[str, bytes]  # those that still hold
     recounted: bool  # none does
     redefined: bool  # so what is firing must wait for a handover
@@ -75,16 +77,16 @@ class Reopened(NamedTuple):
 
 def reopen(
     rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes], counted_until_ms: int
-) -> Reopened:
+) -> ReopenedObjective:
     """Compare what is stored with the present settings. `blobs` is empty for a new objective."""
     past_ms = context.past_until_ms
     if not blobs:
-        basis = Basis(context.naming, wants_history=False)
+        basis = CountingBasis(context.naming, wants_history=False)
         _start_over(basis, past_ms, period=True, burns=True)
-        return Reopened(basis, {}, recounted=True, redefined=False)
+        return ReopenedObjective(basis, {}, recounted=True, redefined=False)
 
     earlier = stored_rule(blobs)
-    basis = _BASIS.validate_python(unpack(blobs["basis"])[0]) if "basis" in blobs else Basis()
+    basis = _BASIS.validate_python(unpack(blobs["basis"])[0]) if "basis" in blobs else CountingBasis()
     basis.wants_history &= past_ms is not None
     moved = set(basis.maintenance) ^ set(_maintenance(earlier, context.schedule, counted_until_ms))
     recounted = not rule.counts_like(earlier) or any(end > counted_until_ms - DAY_MS for _, end, _ in moved)
@@ -105,17 +107,19 @@ def reopen(
     if added := set(rule.by) - set(earlier.by):
         basis.added_labels = sorted(added.union(basis.added_labels))
         basis.former_by = sorted({*basis.former_by, earlier.by})
-    return Reopened(basis, count_blobs, recounted, renamed or recounted or not rule.judges_like(earlier))
+    return ReopenedObjective(
+        basis, count_blobs, recounted, renamed or recounted or not rule.judges_like(earlier)
+    )
 
 
-def _start_over(basis: Basis, past_ms: int | None, period: bool, burns: bool) -> None:
+def _start_over(basis: CountingBasis, past_ms: int | None, period: bool, burns: bool) -> None:
     if past_ms is not None and (period or burns):
         basis.wants_history = True
         basis.budget_is_whole &= not period
         basis.fine_since_ms = past_ms if burns else basis.fine_since_ms
 
 
-def _maintenance(rule: Rule, schedule: Schedule, until_ms: int) -> list[PlannedSpan]:
+def _maintenance(rule: Rule, schedule: MaintenanceSchedule, until_ms: int) -> list[PlannedSpan]:
     if not schedule or until_ms == NEVER:
         return []
     return schedule.within(min(rule.period.start_ms(until_ms), until_ms - LONGEST_BURN_MS), until_ms)

@@ -13,7 +13,7 @@ from tailwatch.digest.arrays import Bools, Ints
 from tailwatch.model.blobs import pack, unpack
 
 
-class Trailing(NamedTuple):
+class TrailingSpan(NamedTuple):
     """A span up to now. Like a Period, it takes in the whole of its oldest bucket."""
 
     length_ms: int
@@ -29,13 +29,13 @@ class Trailing(NamedTuple):
         return self.first_bucket(end_ms) * self.step_ms
 
 
-class Buckets:
+class CountBuckets:
     """All spans share one length of bucket, and the longest is last. A finished bucket is only its blob."""
 
     def __init__(
         self,
         prefix: str,
-        spans: Sequence[Trailing | Period],
+        spans: Sequence[TrailingSpan | Period],
         series_index: SeriesIndex,
         now_ms: int,
         blobs: Mapping[str, bytes],
@@ -46,7 +46,7 @@ class Buckets:
         self._sealed = {
             int(name.removeprefix(prefix)): blob for name, blob in blobs.items() if name.startswith(prefix)
         }
-        self._sums: dict[Trailing | Period, Ints]
+        self._sums: dict[TrailingSpan | Period, Ints]
         self._sum_up()
 
     def add(self, end_ms: int, rows: Ints, table: Ints) -> None:
@@ -81,7 +81,7 @@ class Buckets:
         self._sums = {span: held[:, kept] for span, held in self._sums.items()}
         self._open = {bucket: held[:, kept] for bucket, held in self._open.items()}
 
-    def counts(self, span: Trailing | Period, rows: Ints | slice, ahead_ms: int | None = None) -> Counts:
+    def counts(self, span: TrailingSpan | Period, rows: Ints | slice, ahead_ms: int | None = None) -> Counts:
         """As they are, or as they will be at a later time if nothing is added."""
         self._grow()
         end_ms = self._now_ms if ahead_ms is None else max(ahead_ms, self._now_ms)
@@ -98,7 +98,7 @@ class Buckets:
             if bucket >= first_bucket:
                 yield bucket, self._table(bucket)[TOTAL, rows]
 
-    def adopt(self, other: "Buckets", rows: Ints) -> None:
+    def adopt(self, other: "CountBuckets", rows: Ints) -> None:
         """Take another's counts in place of these. `rows` has a row here for each of its own."""
         other.roll(self._now_ms)
         self.roll(other._now_ms)
@@ -133,10 +133,10 @@ class Buckets:
             self._sums = {span: np.pad(held, padding) for span, held in self._sums.items()}
             self._open = {bucket: np.pad(held, padding) for bucket, held in self._open.items()}
 
-    def _spans_over(self, bucket: int) -> list[Trailing | Period]:
+    def _spans_over(self, bucket: int) -> list[TrailingSpan | Period]:
         return [span for span, first in self._first.items() if bucket >= first]
 
-    def _between(self, span: Trailing | Period, end_bucket: int) -> list[int]:
+    def _between(self, span: TrailingSpan | Period, end_bucket: int) -> list[int]:
         """The span's buckets before that one."""
         return [one for one in {*self._sealed, *self._open} if self._first[span] <= one < end_bucket]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.core.slo.buckets import Buckets, Trailing
+from tailwatch.core.slo.buckets import CountBuckets, TrailingSpan
 from tailwatch.core.slo.counting import budget_remaining
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.periods import DAY_MS, HOUR_MS, MINUTE_MS
@@ -30,13 +30,13 @@ _BURNS: dict[Kind, tuple[tuple[int, int, float], ...]] = {
 BURN_KINDS = tuple(_BURNS)
 
 
-class Burn(NamedTuple):
+class BurnRule(NamedTuple):
     long: Counts
     short: Counts
     limit: float  # the burn rate that both must pass
 
 
-class Remaining(NamedTuple):
+class BudgetRemaining(NamedTuple):
     """None where it is not known. The two differ only if some requests are doubtful."""
 
     most: float | None = None
@@ -53,11 +53,11 @@ class Budget:
         self, rule: Rule, series_index: SeriesIndex, now_ms: int, blobs: Mapping[str, bytes]
     ) -> None:
         self._rule, self._series_index, self.now_ms = rule, series_index, now_ms
-        self._period = Buckets(period_prefix(rule), [rule.period], series_index, now_ms, blobs)
+        self._period = CountBuckets(period_prefix(rule), [rule.period], series_index, now_ms, blobs)
         self._burns = {
-            step_ms: Buckets(
+            step_ms: CountBuckets(
                 f"budget.{step_ms // 1000}.",
-                [Trailing(length_ms, step_ms) for length_ms in lengths_ms],
+                [TrailingSpan(length_ms, step_ms) for length_ms in lengths_ms],
                 *(series_index, now_ms, blobs),
             )
             for step_ms, lengths_ms in _BURN_SPANS_MS.items()
@@ -91,13 +91,13 @@ class Budget:
         for buckets in self._all:
             buckets.keep(kept)
 
-    def remaining(self, rows: Ints, added: Ints | None = None) -> list[Remaining]:
+    def remaining(self, rows: Ints, added: Ints | None = None) -> list[BudgetRemaining]:
         """`added` holds further counts for these rows, from windows that are still open."""
         counts = self._period.counts(self._rule.period, rows)
         total, bad, doubtful, *_ = counts if added is None else counts.plus(added)
         most, least = (budget_remaining(self._rule, own, total).tolist() for own in (bad, bad + doubtful))
-        bounds = zip(total.tolist(), map(Remaining, most, least), strict=True)
-        return [remaining if count else Remaining() for count, remaining in bounds]
+        bounds = zip(total.tolist(), map(BudgetRemaining, most, least), strict=True)
+        return [remaining if count else BudgetRemaining() for count, remaining in bounds]
 
     def burns(
         self,
@@ -105,16 +105,16 @@ class Budget:
         rows: Ints | slice = _EVERY_ROW,
         fine_since_ms: int = NEVER,
         ahead_ms: int | None = None,
-    ) -> list[Burn]:
+    ) -> list[BurnRule]:
         """Roll-ups fill only the hourly buckets, so a long span from before `fine_since_ms` uses those."""
 
         def counts(length_ms: int, hourly: bool) -> Counts:
             steps_ms = (step_ms for step_ms, lengths_ms in _BURN_SPANS_MS.items() if length_ms in lengths_ms)
             step_ms = HOUR_MS if hourly else next(steps_ms)
-            return self._burns[step_ms].counts(Trailing(length_ms, step_ms), rows, ahead_ms)
+            return self._burns[step_ms].counts(TrailingSpan(length_ms, step_ms), rows, ahead_ms)
 
         return [
-            Burn(
+            BurnRule(
                 counts(long_ms, self.now_ms - long_ms < fine_since_ms),
                 counts(short_ms, False),
                 # Below 1, a short period would page for a service that meets its objective.
@@ -139,7 +139,7 @@ class Budget:
     def snapshot(self) -> dict[str, bytes]:
         return {name: blob for buckets in self._all for name, blob in buckets.snapshot().items()}
 
-    def _coarse(self) -> list[Buckets]:
+    def _coarse(self) -> list[CountBuckets]:
         """Those whose buckets are made of whole roll-ups."""
         hourly = self._burns and not HOUR_MS % self._rule.period.rollup_ms
         return [self._period, self._burns[HOUR_MS]] if hourly else [self._period]

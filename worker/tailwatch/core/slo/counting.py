@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.schedule import Schedule
+from tailwatch.core.slo.schedule import MaintenanceSchedule
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Bools, Floats, Ints
 from tailwatch.model.series import Series
@@ -51,7 +51,7 @@ def stored_table(columns: list[Ints]) -> Ints:
 
 def count_requests(
     rule: Rule,
-    schedule: Schedule,
+    schedule: MaintenanceSchedule,
     series: Sequence[Series],
     digests: Digests,
     start_ms: ArrayLike,

@@ -7,15 +7,15 @@ from typing import Protocol
 
 import numpy as np
 
-from tailwatch.core.catalog import Catalog, Numbered
-from tailwatch.core.slo.alarms import Outcome
-from tailwatch.core.slo.budget import Burn
+from tailwatch.core.catalog import NumberedSeries, SeriesCatalog
+from tailwatch.core.slo.alarms import AlarmOutcome
+from tailwatch.core.slo.budget import BurnRule
 from tailwatch.core.slo.conditions import burn_condition, quantile_condition
 from tailwatch.core.slo.counting import BAD, COUNT_KINDS, TOTAL, count_table
 from tailwatch.core.slo.evidence_buffer import BufferedWindow, EvidenceParts
 from tailwatch.core.slo.selection import failures_among
 from tailwatch.core.slo.series_index import HEARD
-from tailwatch.core.slo.tracker import Tracker
+from tailwatch.core.slo.tracker import ObjectiveTracker
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Ints
 from tailwatch.model.alerts import Kind
@@ -53,12 +53,12 @@ class _OpenWindow:
 class OpenWindows:
     """The counts of the windows that have not closed, by their ends. They are not stored."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: SeriesCatalog) -> None:
         self.catalog = catalog
         self._windows: dict[int, _OpenWindow] = {}
 
     def add(
-        self, end_ms: int, series: Sequence[Series], digests: Digests, trackers: Iterable[Tracker]
+        self, end_ms: int, series: Sequence[Series], digests: Digests, trackers: Iterable[ObjectiveTracker]
     ) -> None:
         window, series = self._windows.setdefault(end_ms, _OpenWindow()), self.catalog.number(series)
         ids = series.ids.astype(np.int64)
@@ -78,15 +78,15 @@ class OpenWindows:
         self._windows = {end_ms: window for end_ms, window in self._windows.items() if end_ms > until_ms}
 
     def fire(
-        self, trackers: Collection[Tracker], windows: HeldWindows, live_ms: range, wall_ms: int
-    ) -> Iterator[tuple[Tracker, Outcome, list[BufferedWindow]]]:
+        self, trackers: Collection[ObjectiveTracker], windows: HeldWindows, live_ms: range, wall_ms: int
+    ) -> Iterator[tuple[ObjectiveTracker, AlarmOutcome, list[BufferedWindow]]]:
         """What fires on the windows that start in the range, with what open windows hold of its series."""
         for end_ms, tracker in product(sorted(self._windows), trackers):
             window_ms = tracker.context.window_ms
             for outcome in (
                 self._anticipate(tracker, end_ms, wall_ms) if end_ms - window_ms in live_ms else ()
             ):
-                every = Numbered(self.catalog, np.arange(len(self.catalog)))
+                every = NumberedSeries(self.catalog, np.arange(len(self.catalog)))
                 fired = np.isin(tracker.finder.rows(every, enrol=False), tracker.rows_of(outcome.changes))
                 series = list(every.take(np.flatnonzero(fired)))
                 held = [
@@ -99,7 +99,7 @@ class OpenWindows:
     def _ends_until(self, end_ms: int) -> list[int]:
         return sorted(own_ms for own_ms in self._windows if own_ms <= end_ms)
 
-    def _anticipate(self, tracker: Tracker, end_ms: int, wall_ms: int) -> Iterator[Outcome]:
+    def _anticipate(self, tracker: ObjectiveTracker, end_ms: int, wall_ms: int) -> Iterator[AlarmOutcome]:
         """Give the verdict that this window's close would, if the rest of its requests were all good."""
         rule, series_index, window_ms = tracker.rule, tracker.series_index, tracker.context.window_ms
         kinds = [kind for kind in rule.breach_kinds if kind != "slow_burn" and tracker.may_fire(kind)]
@@ -127,7 +127,7 @@ class OpenWindows:
                 breach, _, shown = quantile_condition(rule, spans, judged)
             else:
                 burns = tracker.burns(kind, rows, end_ms)
-                ahead = [Burn(long.plus(added), short.plus(added), limit) for long, short, limit in burns]
+                ahead = [BurnRule(long.plus(added), short.plus(added), limit) for long, short, limit in burns]
                 breach, _, shown = burn_condition(rule, ahead, judged)
             breach &= [not tracker.alarms.is_firing(kind, series_index.series[row]) for row in rows.tolist()]
             if len(fired := rows[breach]):
@@ -137,14 +137,14 @@ class OpenWindows:
                 counted = counted if kind == "quantile" else tracker.budget.narrowed(counted, fired)
                 tracker.context.changed_services.update(one.service for one in series)
                 budgets = tracker.budgets(fired, added[:, breach] - to_come[:, breach])
-                yield Outcome("fired", kind, changes, [end_ms] * len(fired), counted, budgets)
+                yield AlarmOutcome("fired", kind, changes, [end_ms] * len(fired), counted, budgets)
 
-    def _candidates(self, tracker: Tracker, end_ms: int, kinds: Sequence[Kind]) -> Ints:
+    def _candidates(self, tracker: ObjectiveTracker, end_ms: int, kinds: Sequence[Kind]) -> Ints:
         """The rows that have more than their share of bad requests in the window so far, and could fire."""
         series_index = tracker.series_index
         if not len(series_index) or not (listed := self._windows[end_ms].bad.get(tracker.rule.name)):
             return np.zeros(0, np.int64)
-        rows = np.unique(tracker.finder.rows(Numbered(self.catalog, listed[0]), enrol=False))
+        rows = np.unique(tracker.finder.rows(NumberedSeries(self.catalog, listed[0]), enrol=False))
         rows = rows[rows >= 0]
         table = self._table(tracker, end_ms, rows)
         rows = rows[table[BAD] > table[TOTAL] * tracker.rule.allowed_share]
@@ -154,13 +154,13 @@ class OpenWindows:
         candidates: Ints = rows[np.array(quiet, bool)]
         return candidates
 
-    def _table(self, tracker: Tracker, end_ms: int, rows: Ints) -> Ints:
+    def _table(self, tracker: ObjectiveTracker, end_ms: int, rows: Ints) -> Ints:
         """The counts of these ascending rows in one window."""
         window, table = self._windows[end_ms], np.zeros((COUNT_KINDS, len(rows) + 1), np.int64)
         # Each row's column. All other rows, and the negative ones that stand for none, go to a spare one.
         column_of = np.full(len(tracker.series_index) + 2, len(rows))
         column_of[rows] = np.arange(len(rows))
-        every = Numbered(self.catalog, np.arange(len(window.totals)))
+        every = NumberedSeries(self.catalog, np.arange(len(window.totals)))
         columns = column_of[tracker.finder.rows(every, enrol=False)]
         np.add.at(table[TOTAL], columns, window.totals)
         if listed := window.bad.get(tracker.rule.name):

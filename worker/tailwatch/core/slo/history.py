@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailwatch.core.catalog import Catalog
+from tailwatch.core.catalog import SeriesCatalog
 from tailwatch.core.slo.budget import LONGEST_BURN_MS, Budget
 from tailwatch.core.slo.counting import COUNT_KINDS, count_requests
 from tailwatch.core.slo.objectives import Rule
-from tailwatch.core.slo.schedule import Schedule
+from tailwatch.core.slo.schedule import MaintenanceSchedule
 from tailwatch.core.slo.selection import RowFinder, sum_by_row
 from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.digest import Digests
@@ -42,9 +42,9 @@ class Recount:
 class History:
     """Give it every roll-up from `start_ms` on, once, and the windows of those that it says are split."""
 
-    def __init__(self, rules: Sequence[Rule], schedule: Schedule, until_ms: int) -> None:
+    def __init__(self, rules: Sequence[Rule], schedule: MaintenanceSchedule, until_ms: int) -> None:
         self._schedule, self.rollup_ms = schedule, rules[0].period.rollup_ms
-        self._catalog = Catalog()
+        self._catalog = SeriesCatalog()
         self._recounts = [Recount(rule, until_ms) for rule in rules]
         starts_ms = [rule.period.start_ms(until_ms) for rule in rules]
         if any(rule.burn_rates for rule in rules):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.catalog import Catalog, numbered
+from tailwatch.core.catalog import SeriesCatalog, numbered
 from tailwatch.core.slo import silence
-from tailwatch.core.slo.alarms import Outcome
+from tailwatch.core.slo.alarms import AlarmOutcome
 from tailwatch.core.slo.alert_writer import AlertWriter
 from tailwatch.core.slo.basis import PartitionContext, naming_of, stored_rule
 from tailwatch.core.slo.counting import BAD, FAILED, RequestCounts, count_table
@@ -24,7 +24,7 @@ from tailwatch.core.slo.selection import failures_among, sum_by_row
 from tailwatch.core.slo.series_index import NEVER
 from tailwatch.core.slo.statuses import StatusWriter, worst_verdicts
 from tailwatch.core.slo.statuses import Verdict as Verdict
-from tailwatch.core.slo.tracker import Tracker
+from tailwatch.core.slo.tracker import ObjectiveTracker
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats
 from tailwatch.model.alerts import AlertRecord, StatusRecord
@@ -35,7 +35,7 @@ HANDOVER_MS = 180_000
 _BACKLOG_MS = 3_600_000
 
 
-class Counted(NamedTuple):
+class CountedWindow(NamedTuple):
     """What one window added to one objective's series."""
 
     objective: str
@@ -76,7 +76,7 @@ class Judge:
             *(past_until_ms, owns, self._statuses.changed_services),
         )
         self._open: OpenWindows | None = None
-        self._trackers: dict[str, Tracker] = {}
+        self._trackers: dict[str, ObjectiveTracker] = {}
         self._handovers: dict[str, _Handover] = {}
         self._blobs = dict(blobs)
         self._writer = AlertWriter(origin, self._evidence, self._restore(objectives, blobs))
@@ -86,7 +86,9 @@ class Judge:
         self._event_ms = self._expired_ms = self._closed_ms  # when silence, and expiry, were last checked
         self._clock_ms = (past_until_ms or NEVER) if self._closed_ms == NEVER else self._closed_ms
         self._wall_ms: int | None = None
-        self.counted: list[Counted] | None = None  # if set to a list, every window's counts are added to it
+        self.counted: list[CountedWindow] | None = (
+            None  # if set to a list, every window's counts are added to it
+        )
 
     def close_window(
         self, start_ms: int, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts
@@ -124,7 +126,7 @@ class Judge:
             self._open.add(start_ms + self._window_ms, series, digests, self._trackers.values())
 
     def fire_early(
-        self, windows: HeldWindows, catalog: Catalog, live_ms: range, wall_ms: int
+        self, windows: HeldWindows, catalog: SeriesCatalog, live_ms: range, wall_ms: int
     ) -> list[AlertRecord]:
         """Fire on the open windows that start in the range. After a pause, it counts them all again."""
         if not self._trackers:
@@ -217,7 +219,7 @@ class Judge:
             head = unpack(by_objective.pop("")["judge"])[0]
         for name, own in by_objective.items():
             removed = name not in rules
-            tracker = self._trackers[name] = Tracker(
+            tracker = self._trackers[name] = ObjectiveTracker(
                 rules.get(name) or stored_rule(own), self._context, own, removed
             )
             begun = head["handovers"].get(name)
@@ -242,7 +244,7 @@ class Judge:
             counted = tracker.add(end_ms, rows, table, now_ms)
             if self.counted is not None:
                 judged = [tracker.series_index.series[row] for row in rows[counted].tolist()]
-                self.counted.append(Counted(rule.name, judged, RequestCounts(*table[:, counted])))
+                self.counted.append(CountedWindow(rule.name, judged, RequestCounts(*table[:, counted])))
         return exceeded_ms
 
     def _judge(self, now_ms: int) -> list[AlertRecord]:
@@ -274,5 +276,5 @@ class Judge:
         self._reloaded.clear()
         return alerts
 
-    def _alerts(self, tracker: Tracker, outcomes: list[Outcome]) -> list[AlertRecord]:
+    def _alerts(self, tracker: ObjectiveTracker, outcomes: list[AlarmOutcome]) -> list[AlertRecord]:
         return [alert for outcome in outcomes for alert in self._writer.write(tracker, outcome)]

@@ -12,7 +12,7 @@ from tailwatch.core.evidence.tallies import BASELINE_CUT, FAILED_CUT
 from tailwatch.core.slo.patterns import is_plain, matches
 from tailwatch.core.slo.periods import DAY_MS as DAY_MS
 from tailwatch.core.slo.periods import Period
-from tailwatch.core.slo.schedule import Schedule
+from tailwatch.core.slo.schedule import MaintenanceSchedule
 from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
 from tailwatch.model.alerts import NO_THRESHOLD, Kind
@@ -141,7 +141,7 @@ class Objectives:
                 )
         if len({rule.threshold_ms for rule in self.rules}) > MAX_CUTS:
             raise TailwatchError(f"bad setting: objectives: use at most {MAX_CUTS} different thresholds")
-        self.schedule = Schedule(settings.maintenance, settings.window.ms)
+        self.schedule = MaintenanceSchedule(settings.maintenance, settings.window.ms)
         self.cuts = lru_cache(maxsize=1 << 14)(self._cuts)
 
     def _cuts(self, series: Series) -> Cuts:

@@ -18,7 +18,7 @@ _TRIM_SHARE = 1 / 8
 _Range = tuple[int, int]  # of window ends, in seconds: after the first, and up to the second
 
 
-class Recent:
+class RecentWindows:
     """A window is stored as one blob that only late data rewrites.
 
     Past the lookback only quiet series keep entries, and those are gathered into one blob for every five

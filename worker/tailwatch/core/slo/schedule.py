@@ -13,7 +13,7 @@ _WEEK = timedelta(days=7)
 PlannedSpan = tuple[int, int, tuple[str, ...]]  # its start, its end, and the patterns of its services
 
 
-class Schedule:
+class MaintenanceSchedule:
     """Spans are widened to whole windows, as a window's requests cannot be told apart. False if empty."""
 
     def __init__(self, entries: Sequence[Maintenance], window_ms: int) -> None:

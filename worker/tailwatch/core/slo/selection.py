@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from tailwatch.core.catalog import Catalog, Numbered
+from tailwatch.core.catalog import NumberedSeries, SeriesCatalog
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.series_index import SeriesIndex
 from tailwatch.digest.arrays import Bools, Ints
@@ -18,10 +18,10 @@ class RowFinder:
 
     def __init__(self, rule: Rule, series_index: SeriesIndex) -> None:
         self._rule, self._series_index = rule, series_index
-        self._catalog = Catalog()
+        self._catalog = SeriesCatalog()
         self._rows = np.zeros(0, np.int64)  # by id
 
-    def rows(self, series: Numbered, enrol: bool) -> Ints:
+    def rows(self, series: NumberedSeries, enrol: bool) -> Ints:
         """Negative for a series that is not covered, or that has no row unless it is enrolled."""
         if series.catalog is not self._catalog:
             self._catalog, self._rows = series.catalog, np.zeros(0, np.int64)
@@ -41,7 +41,7 @@ class RowFinder:
         self._rows[enrolled] = np.where(kept, kept.cumsum() - 1, _UNKNOWN)[self._rows[enrolled]]
 
 
-def failures_among(series: Numbered) -> Bools:
+def failures_among(series: NumberedSeries) -> Bools:
     return series.facts(_FAILED, bool)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tailwatch.core.slo.alarms import KINDS, Outcome
+from tailwatch.core.slo.alarms import KINDS, AlarmOutcome
 from tailwatch.core.slo.objectives import DAY_MS
 from tailwatch.core.slo.series_index import HEARD
-from tailwatch.core.slo.tracker import Tracker
+from tailwatch.core.slo.tracker import ObjectiveTracker
 from tailwatch.digest.arrays import Bools
 from tailwatch.model.series import Series
 
@@ -13,7 +13,7 @@ from tailwatch.model.series import Series
 _ORPHAN_SILENCE_MS = 90_000
 
 
-def notice_silence(tracker: Tracker, event_ms: int, may_alert: bool) -> list[Outcome]:
+def notice_silence(tracker: ObjectiveTracker, event_ms: int, may_alert: bool) -> list[AlarmOutcome]:
     series_index, was_silent = tracker.series_index, tracker.silent
     tracker.noticed_ms = max(tracker.noticed_ms, event_ms)
     changed = series_index.services_among(tracker.silent & ~was_silent & series_index.shown)
@@ -34,7 +34,7 @@ def notice_silence(tracker: Tracker, event_ms: int, may_alert: bool) -> list[Out
     return outcomes + tracker.outcomes("fired", "no_data", changes, due_ms)
 
 
-def expire(tracker: Tracker, clock_ms: int, max_series: int) -> list[Outcome]:
+def expire(tracker: ObjectiveTracker, clock_ms: int, max_series: int) -> list[AlarmOutcome]:
     """Give up on a series after a day without data, and on its error budget once the period has passed it."""
     series_index, rule = tracker.series_index, tracker.rule
     last_seen, patience_ms = series_index.last_seen, DAY_MS + (rule.no_data_after_ms or 0)
@@ -50,7 +50,7 @@ def expire(tracker: Tracker, clock_ms: int, max_series: int) -> list[Outcome]:
     return outcomes
 
 
-def remove_uncovered(tracker: Tracker, event_ms: int) -> list[Outcome]:
+def remove_uncovered(tracker: ObjectiveTracker, event_ms: int) -> list[AlarmOutcome]:
     """Resolve what only an earlier definition could have fired."""
     series_index, rule, at_ms = tracker.series_index, tracker.rule, max(event_ms, tracker.now_ms)
     outcomes = tracker.awaited.settle(at_ms, tracker.removed)
@@ -65,7 +65,7 @@ def remove_uncovered(tracker: Tracker, event_ms: int) -> list[Outcome]:
     )
 
 
-def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
+def settle(tracker: ObjectiveTracker, event_ms: int) -> list[AlarmOutcome]:
     """The definition has stood long enough to trust its counts, and to see which series lost their data."""
     series_index, rule, basis = tracker.series_index, tracker.rule, tracker.basis
     outcomes, at_ms = remove_uncovered(tracker, event_ms), max(event_ms, tracker.now_ms)
@@ -84,7 +84,7 @@ def settle(tracker: Tracker, event_ms: int) -> list[Outcome]:
     return outcomes
 
 
-def _excuse_maintenance(tracker: Tracker, at_ms: int) -> list[Outcome]:
+def _excuse_maintenance(tracker: ObjectiveTracker, at_ms: int) -> list[AlarmOutcome]:
     """Resolve the alerts that fired at a time which has since been declared maintenance."""
     schedule, window_ms, outcomes = tracker.context.schedule, tracker.context.window_ms, []
     for kind, alarms in tracker.alarms.of_kind.items() if schedule else ():
@@ -98,7 +98,7 @@ def _excuse_maintenance(tracker: Tracker, at_ms: int) -> list[Outcome]:
     return outcomes
 
 
-def _renamed(tracker: Tracker, event_ms: int) -> Bools:
+def _renamed(tracker: ObjectiveTracker, event_ms: int) -> Bools:
     """The series that fell silent only because their requests now carry a further label."""
     series_index, former_by = tracker.series_index, tracker.basis.former_by
     renamed = np.zeros(len(series_index), bool)

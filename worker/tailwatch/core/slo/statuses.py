@@ -11,7 +11,7 @@ from tailwatch.core.slo.alert_writer import AlertWriter
 from tailwatch.core.slo.basis import PartitionContext
 from tailwatch.core.slo.conditions import misses
 from tailwatch.core.slo.series_index import SeriesIndex
-from tailwatch.core.slo.tracker import Tracker
+from tailwatch.core.slo.tracker import ObjectiveTracker
 from tailwatch.digest.arrays import Bools, Ints
 from tailwatch.model.alerts import STATES, Kind, State, StatusRecord, VerdictRecord
 from tailwatch.model.series import Series
@@ -30,10 +30,10 @@ class Verdict(NamedTuple):
     budget_remaining_min: float | None = None
 
 
-class Standings:
+class SeriesStandings:
     """One objective's series. A series' rank orders it among all: firing first, and then by state."""
 
-    def __init__(self, tracker: Tracker) -> None:
+    def __init__(self, tracker: ObjectiveTracker) -> None:
         self.tracker, rule, series_index = tracker, tracker.rule, tracker.series_index
         self._firing: dict[int, list[Kind]] = defaultdict(list)
         is_firing, is_pending = np.zeros((2, len(series_index)), bool)
@@ -121,7 +121,7 @@ class Standings:
         }
 
 
-def worst_verdicts(trackers: Collection[Tracker], most: int | None) -> list[Verdict]:
+def worst_verdicts(trackers: Collection[ObjectiveTracker], most: int | None) -> list[Verdict]:
     verdicts = [
         Verdict(
             *(
@@ -134,7 +134,7 @@ def worst_verdicts(trackers: Collection[Tracker], most: int | None) -> list[Verd
             record.get("budget_remaining_min", record["budget_remaining"]),
         )
         for tracker in trackers
-        for series, record in Standings(tracker).worst(most)
+        for series, record in SeriesStandings(tracker).worst(most)
     ]
     return sorted(verdicts, key=lambda one: (not one.firing, STATES.index(one.state)))[:most]
 
@@ -167,7 +167,7 @@ class StatusWriter:
 
     def records(
         self,
-        trackers: Collection[Tracker],
+        trackers: Collection[ObjectiveTracker],
         context: PartitionContext,
         alerts: AlertWriter,
         at_ms: int,
@@ -183,7 +183,7 @@ class StatusWriter:
         self.changed_services.clear()
         if not self._due:
             return []
-        standings = [Standings(tracker) for tracker in trackers]
+        standings = [SeriesStandings(tracker) for tracker in trackers]
         outlines = {service: _Outline({}, in_maintenance(service)) for service in self._due}
         for own in standings:
             for service, tally in own.tallies().items():

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tailwatch.core.slo.alarms import KINDS, Alarms, Change, Outcome, Turn
+from tailwatch.core.slo.alarms import KINDS, AlarmChange, AlarmOutcome, Alarms, Turn
 from tailwatch.core.slo.awaited import AwaitedServices
 from tailwatch.core.slo.basis import PartitionContext, reopen, stored_basis
-from tailwatch.core.slo.budget import BURN_KINDS, Budget, Burn, Remaining
+from tailwatch.core.slo.budget import BURN_KINDS, Budget, BudgetRemaining, BurnRule
 from tailwatch.core.slo.conditions import Condition, burn_condition, misses, quantile_condition
 from tailwatch.core.slo.objectives import DAY_MS, Rule
-from tailwatch.core.slo.recent import Recent
+from tailwatch.core.slo.recent import RecentWindows
 from tailwatch.core.slo.selection import RowFinder
 from tailwatch.core.slo.series_index import GONE, HEARD, NEVER, RECALLED, SeriesIndex
 from tailwatch.core.slo.window_counts import Counts, Spans
@@ -22,7 +22,7 @@ from tailwatch.model.blobs import pack, unpack
 _HISTORY_PATIENCE_MS = 180_000
 
 
-class Tracker:
+class ObjectiveTracker:
     def __init__(
         self, rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes], removed: bool = False
     ) -> None:
@@ -42,7 +42,7 @@ class Tracker:
         if recounted:
             self._began_ms = NEVER
         self.finder = RowFinder(rule, series_index)
-        self.recent = Recent(rule, context.window_ms, series_index, count_blobs)
+        self.recent = RecentWindows(rule, context.window_ms, series_index, count_blobs)
         self.budget = Budget(rule, series_index, max(self.now_ms, self.basis.rolled_ms), count_blobs)
         self.noticed_ms = self.now_ms  # the latest event time at which silence was looked for
         self._spans: Spans | None = None
@@ -68,11 +68,15 @@ class Tracker:
             return not self.removed and self.now_ms - self.basis.fine_since_ms >= _HISTORY_PATIENCE_MS
         return not self.removed
 
-    def burns(self, kind: Kind, rows: Ints | slice, ahead_ms: int | None = None) -> list[Burn]:
+    def burns(self, kind: Kind, rows: Ints | slice, ahead_ms: int | None = None) -> list[BurnRule]:
         return self.budget.burns(kind, rows, self.basis.fine_since_ms, ahead_ms)
 
-    def budgets(self, rows: Ints, added: Ints | None = None) -> list[Remaining]:
-        return self.budget.remaining(rows, added) if self.basis.budget_is_whole else [Remaining()] * len(rows)
+    def budgets(self, rows: Ints, added: Ints | None = None) -> list[BudgetRemaining]:
+        return (
+            self.budget.remaining(rows, added)
+            if self.basis.budget_is_whole
+            else [BudgetRemaining()] * len(rows)
+        )
 
     def paused(self, end_ms: int) -> Bools:
         """The series whose service is in maintenance during this window."""
@@ -96,7 +100,7 @@ class Tracker:
         self.note_change(rows)
         return counted
 
-    def judge(self, now_ms: int) -> list[Outcome]:
+    def judge(self, now_ms: int) -> list[AlarmOutcome]:
         """Give a verdict on each series that has new data."""
         series_index, rule = self.series_index, self.rule
         heard = series_index.unjudged
@@ -154,7 +158,7 @@ class Tracker:
         at_ms: int | Ints,
         kinds: Sequence[Kind] = KINDS,
         counts: Counts | None = None,
-    ) -> list[Outcome]:
+    ) -> list[AlarmOutcome]:
         """Resolve these series' alerts."""
         outcomes = []
         for kind in kinds:
@@ -162,7 +166,7 @@ class Tracker:
             outcomes += self.outcomes("resolved", kind, self.alarms.end(kind, series, reason), at_ms, counts)
         return outcomes
 
-    def retire(self, retired: Bools, reason: Reason, at_ms: int | Ints) -> list[Outcome]:
+    def retire(self, retired: Bools, reason: Reason, at_ms: int | Ints) -> list[AlarmOutcome]:
         """Stop showing these series, and keep their budgets in case they come back."""
         if not retired.any():
             return []
@@ -172,7 +176,7 @@ class Tracker:
         self.note_change(retired)
         return outcomes
 
-    def drop(self, dropped: Bools, reason: Reason, at_ms: int) -> list[Outcome]:
+    def drop(self, dropped: Bools, reason: Reason, at_ms: int) -> list[AlarmOutcome]:
         if not dropped.any():
             return []
         outcomes = self.end(dropped, reason, max(at_ms, self.now_ms))
@@ -182,12 +186,17 @@ class Tracker:
         self._spans = None
         return outcomes
 
-    def rows_of(self, changes: list[Change]) -> Ints:
+    def rows_of(self, changes: list[AlarmChange]) -> Ints:
         return np.array([self.series_index.row_of[change.series] for change in changes], np.int64)
 
     def outcomes(
-        self, event: Turn, kind: Kind, changes: list[Change], at_ms: int | Ints, counts: Counts | None = None
-    ) -> list[Outcome]:
+        self,
+        event: Turn,
+        kind: Kind,
+        changes: list[AlarmChange],
+        at_ms: int | Ints,
+        counts: Counts | None = None,
+    ) -> list[AlarmOutcome]:
         """`counts`, and `at_ms` if it is a column, have an entry for every series."""
         if not changes:
             return []
@@ -200,7 +209,7 @@ class Tracker:
         if kind in BURN_KINDS and event != "resolved":
             own = self.budget.narrowed(own, rows)
         times = np.broadcast_to(at_ms, len(self.series_index))[rows].tolist()
-        return [Outcome(event, kind, changes, times, own, self.budgets(rows))]
+        return [AlarmOutcome(event, kind, changes, times, own, self.budgets(rows))]
 
     def note_change(self, rows: Bools | Ints) -> None:
         self.context.changed_services.update(self.series_index.services_among(rows))
@@ -219,7 +228,7 @@ class Tracker:
             }
         return self._blobs | self.alarms.snapshot() | self.awaited.snapshot()
 
-    def _worsened(self, kind: Kind, continued: list[Change], condition: Condition) -> list[Outcome]:
+    def _worsened(self, kind: Kind, continued: list[AlarmChange], condition: Condition) -> list[AlarmOutcome]:
         """Those of the continued alerts that this window's bad requests may have made worse."""
         if not continued:
             return []

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailwatch.core.catalog import NO_ID, Catalog, Numbered
+from tailwatch.core.catalog import NO_ID, NumberedSeries, SeriesCatalog
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.patterns import matches
 from tailwatch.core.windows.block import Block
@@ -16,14 +16,14 @@ from tailwatch.model.series import FAILED, OVERFLOW, Series
 MOST_OVERFLOW_SERIES = 1000
 
 
-class Admission:
+class SeriesAdmission:
     """Folds new series past the limit into overflow series, which the same objectives cover."""
 
     def __init__(self, max_series: int, partition: int, rules: Iterable[Rule] = ()) -> None:
         self._max_series = max_series
         # Named for the partition, so that no two partitions write the same series.
         self._last_resort = (OVERFLOW, str(partition))
-        self.catalog = Catalog()  # the open series
+        self.catalog = SeriesCatalog()  # the open series
         self.select_for(rules)
 
     def select_for(self, rules: Iterable[Rule]) -> None:
@@ -36,7 +36,7 @@ class Admission:
     def __len__(self) -> int:
         return len(self.catalog)
 
-    def keep_open(self, held: Collection[Numbered]) -> None:
+    def keep_open(self, held: Collection[NumberedSeries]) -> None:
         """Make room: only the series that these rows have stay open."""
         self.catalog = self.catalog.keeping(held)
 
@@ -57,7 +57,7 @@ class Admission:
             for one, parts in block.evidence.items():
                 name = renamed.get(one, one)
                 evidence[name] = [*evidence.get(name, ()), *parts]
-        return replace(block, series=Numbered(self.catalog, ids), evidence=evidence), folded
+        return replace(block, series=NumberedSeries(self.catalog, ids), evidence=evidence), folded
 
     def _name_for(self, series: Series) -> Series:
         if series not in self.catalog and len(self.catalog) >= self._max_series:

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tailwatch.core.catalog import Catalog, Numbered, Spelled, distinct, numbered, rows_by_id
+from tailwatch.core.catalog import (
+    NumberedSeries,
+    SeriesCatalog,
+    SpelledSeries,
+    distinct,
+    numbered,
+    rows_by_id,
+)
 from tailwatch.core.evidence.tallies import merge_evidence
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
@@ -29,7 +36,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.series)
 
-    def numbered_in(self, catalog: Catalog) -> "Block":
+    def numbered_in(self, catalog: SeriesCatalog) -> "Block":
         return replace(self, series=catalog.number(self.series))
 
     def take(self, rows: Ints) -> "Block":
@@ -53,7 +60,7 @@ class Block:
         is_v1 = stored.is_a("block", data)
         record = stored.load("block" if is_v1 else "block-v2", data)
         return cls(
-            series or Spelled(record["series"] if is_v1 else record["series"].split("\n")),
+            series or SpelledSeries(record["series"] if is_v1 else record["series"].split("\n")),
             Digests.from_bytes(record["digests"]),
             np.frombuffer(record["first_offsets"], "<i8"),
             {parse_series(key): parts for key, parts in record["evidence"].items()},
@@ -71,7 +78,7 @@ def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
     first_offsets = np.full(len(ids), np.iinfo(np.int64).max)
     np.minimum.at(first_offsets, targets, whole.first_offsets)
     digests = Digests.merge([whole.digests], [targets], len(ids), shape)
-    return Block(Numbered(series.catalog, ids), digests, first_offsets, whole.evidence)
+    return Block(NumberedSeries(series.catalog, ids), digests, first_offsets, whole.evidence)
 
 
 def join_blocks(blocks: Sequence[Block]) -> Block:
@@ -80,7 +87,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     catalog = numbered(blocks[0].series).catalog
     return Block(
-        Numbered(catalog, np.concatenate([catalog.number(block.series).ids for block in blocks])),
+        NumberedSeries(catalog, np.concatenate([catalog.number(block.series).ids for block in blocks])),
         Digests.concatenate([block.digests for block in blocks]),
         np.concatenate([block.first_offsets for block in blocks]),
         _gather_evidence(blocks),

@@ -24,7 +24,7 @@ class _Heard:
     keeping_up: bool = False
 
 
-class Clock:
+class EventClock:
     def __init__(self, settings: Settings, data: bytes | None) -> None:
         self._settings = settings
         state = stored.load("clock", data) if data else {}

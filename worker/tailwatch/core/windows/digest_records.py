@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailwatch.core.catalog import Numbered, numbered
-from tailwatch.core.windows.tier import Closed
+from tailwatch.core.catalog import NumberedSeries, numbered
+from tailwatch.core.windows.tier import ClosedSpan
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats
 from tailwatch.model.records import HEADLINE_QUANTILES, DigestRecord
@@ -24,10 +24,10 @@ _TABLE_ROWS = 2048
 class DigestTable(NamedTuple):
     """Some records of a span, in columns."""
 
-    closed: Closed
+    closed: ClosedSpan
     origin: str
     ids: list[str]
-    series: Numbered
+    series: NumberedSeries
     quantiles: Floats  # by row, then as in QUANTILE_NAMES
     counts_over_cuts: list[tuple[int, ...]]  # a row with fewer cuts than others has counts to spare
 
@@ -56,7 +56,7 @@ class DigestTable(NamedTuple):
             }
 
 
-def digest_tables(closed: Closed, origin: str) -> Iterator[DigestTable]:
+def digest_tables(closed: ClosedSpan, origin: str) -> Iterator[DigestTable]:
     span = f"{origin} {closed.kind} {closed.start_ms} {closed.end_ms}"
     whole = replace(closed.block, evidence={})
     for first in range(0, len(whole), _TABLE_ROWS):
@@ -67,7 +67,7 @@ def digest_tables(closed: Closed, origin: str) -> Iterator[DigestTable]:
         yield DigestTable(closed._replace(block=block), origin, ids, series, quantiles, over)
 
 
-def digest_records(closed: Closed, origin: str) -> Iterator[DigestRecord]:
+def digest_records(closed: ClosedSpan, origin: str) -> Iterator[DigestRecord]:
     return (record for table in digest_tables(closed, origin) for record in table.records())
 
 

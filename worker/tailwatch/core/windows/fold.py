@@ -10,11 +10,11 @@ from itertools import accumulate
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.catalog import Catalog, Numbered, distinct, numbered, rows_by_id
+from tailwatch.core.catalog import NumberedSeries, SeriesCatalog, distinct, numbered, rows_by_id
 from tailwatch.core.evidence.sampling import DECODES, collect_evidence
 from tailwatch.core.slo.objectives import Objectives
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.partial import Piece
+from tailwatch.core.windows.partial import WindowPiece
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.model.columns import Event, Events, Uploads
@@ -28,7 +28,7 @@ _PORTION_EVENTS = 280_000
 _PORTION_EVENTS_A_SERIES = 500  # but each portion repeats the series, so with many they are larger
 
 
-class Folder:
+class WindowFolder:
     def __init__(
         self,
         settings: Settings,
@@ -38,7 +38,7 @@ class Folder:
     ) -> None:
         """Rows with the same `destination` come out side by side, which makes routing them cheap."""
         self._destination = destination
-        self._catalog = Catalog()
+        self._catalog = SeriesCatalog()
         # By the identity of a decoder's list of series: that list, and its entries' ids.
         self._known_lists: dict[int, tuple[Sequence[Series], Ints]] = {}
         self._window_ms = settings.window.ms
@@ -48,7 +48,7 @@ class Folder:
         self._evidence_budget = evidence_budget  # events that one fold may decode whole
         self._random = np.random.default_rng(0)
 
-    def fold_events(self, batches: Sequence[Events]) -> Iterator[Piece]:
+    def fold_events(self, batches: Sequence[Events]) -> Iterator[WindowPiece]:
         """A piece has one window, and one row a series."""
         by_window: dict[int, list[Events]] = defaultdict(list)
         for batch in self._with_ids([batch for batch in batches if len(batch)]):
@@ -62,7 +62,7 @@ class Folder:
                 budget = self._evidence_budget * sum(map(len, parts)) // total
                 yield self._piece(start_ms, parts, max(budget, _LEAST_EVIDENCE_BUDGET))
 
-    def fold_uploads(self, batches: Sequence[Uploads]) -> Iterator[Piece]:
+    def fold_uploads(self, batches: Sequence[Uploads]) -> Iterator[WindowPiece]:
         """One piece a window. Rows stay apart, so that the agent can drop repeats."""
         series = [one for batch in batches for one in batch.series]
         if not series:
@@ -70,7 +70,7 @@ class Folder:
         identities = (identity.encode() for batch in batches for identity in batch.identity)
         hashes = b"".join(blake2b(identity, digest_size=8).digest() for identity in identities)
         digests = Digests.concatenate([batch.digests for batch in batches])
-        whole = Piece(
+        whole = WindowPiece(
             0, Block(numbered(series), digests, np.zeros(len(series), np.int64)), np.frombuffer(hashes, "<i8")
         )
         for start_ms, rows in self._by_window(np.concatenate([batch.start_ms for batch in batches])):
@@ -80,7 +80,7 @@ class Folder:
         """The batches, with ids in the catalog as their `series_index`."""
         lists = {id(batch.series): batch.series for batch in batches}
         if lists and lists.keys() != self._known_lists.keys():  # the decoder has forgotten its series
-            self._catalog = Catalog()
+            self._catalog = SeriesCatalog()
             self._known_lists = {key: (series, np.empty(0, np.int64)) for key, series in lists.items()}
         for key, series in lists.items():
             if len(series) > len(ids := self._known_lists[key][1]):
@@ -105,7 +105,7 @@ class Folder:
         for rows in np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
             yield (first + int(windows[rows[0]])) * self._window_ms, rows
 
-    def _piece(self, start_ms: int, parts: Sequence[Events], evidence_budget: int) -> Piece:
+    def _piece(self, start_ms: int, parts: Sequence[Events], evidence_budget: int) -> WindowPiece:
         firsts = [0, *accumulate(map(len, parts))]
 
         def event_at(position: int) -> Event:
@@ -121,14 +121,14 @@ class Folder:
         sampled_above = series.facts(self._objectives.sampled_above, object).tolist()
         found = collect_evidence(series, sampled_above, values, rows, event_at, self._random, evidence_budget)
         evidence = {one: [sample] for one, sample in found.items()}
-        return Piece(start_ms, Block(series, digests, np.zeros(len(series), np.int64), evidence))
+        return WindowPiece(start_ms, Block(series, digests, np.zeros(len(series), np.int64), evidence))
 
-    def _rows(self, event_ids: Ints) -> tuple[Numbered, Ints]:
+    def _rows(self, event_ids: Ints) -> tuple[NumberedSeries, Ints]:
         """The distinct series, and each event's row among them."""
         ids = distinct(event_ids, self._catalog)
         if self._destination:
             ids = ids[self._catalog.column(self._destination, np.int16)[ids].argsort(kind="stable")]
-        return Numbered(self._catalog, ids), rows_by_id(ids, self._catalog).take(event_ids, mode="clip")
+        return NumberedSeries(self._catalog, ids), rows_by_id(ids, self._catalog).take(event_ids, mode="clip")
 
 
 def _portions(batches: Sequence[Events], most_events: int) -> Iterator[Sequence[Events]]:

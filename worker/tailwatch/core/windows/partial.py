@@ -12,18 +12,18 @@ from tailwatch.model import stored
 from tailwatch.model.errors import TailwatchError
 
 
-class Piece(NamedTuple):
+class WindowPiece(NamedTuple):
     start_ms: int
     block: Block
     identities: Ints | None = None  # for uploads: one hash a row, equal for a repeat
 
-    def take(self, rows: Ints) -> "Piece":
-        return Piece(
+    def take(self, rows: Ints) -> "WindowPiece":
+        return WindowPiece(
             self.start_ms, self.block.take(rows), None if self.identities is None else self.identities[rows]
         )
 
 
-class Report(NamedTuple):
+class PartitionProgress(NamedTuple):
     """How one input partition stands."""
 
     topic: str
@@ -36,11 +36,11 @@ class Report(NamedTuple):
 class Progress(NamedTuple):
     wall_ms: int
     partition_counts: dict[str, int]
-    reports: Sequence[Report]
+    reports: Sequence[PartitionProgress]
 
 
 class Partial(NamedTuple):
-    pieces: Sequence[Piece] = ()
+    pieces: Sequence[WindowPiece] = ()
     progress: Progress | None = None
 
     def to_bytes(self, layout: str) -> bytes:
@@ -62,7 +62,7 @@ class Partial(NamedTuple):
         record = stored.load("partial", data)
         require_layout(record["layout"], layout)
         pieces = [
-            Piece(
+            WindowPiece(
                 piece["start_ms"],
                 Block.from_bytes(piece["block"]),
                 None if piece["identities"] is None else np.frombuffer(piece["identities"], "<i8"),
@@ -71,7 +71,7 @@ class Partial(NamedTuple):
         ]
         if progress := record["progress"]:
             progress = Progress(
-                **progress | {"reports": [Report(**report) for report in progress["reports"]]}
+                **progress | {"reports": [PartitionProgress(**report) for report in progress["reports"]]}
             )
         return cls(pieces, progress)
 

@@ -12,7 +12,7 @@ MOST_REMEMBERED = 4_000_000
 _MINUTE_MS = 60_000
 
 
-class Repeats:
+class RepeatFilter:
     """Sorted arrays of hashes: one for each past minute, and one for each commit of this minute."""
 
     def __init__(self, blobs: Mapping[str, bytes]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tailwatch.core.catalog import numbered
 from tailwatch.core.windows.block import Block
-from tailwatch.core.windows.stack import Layer, Stack
+from tailwatch.core.windows.stack import BlockStack, StoredBlock
 from tailwatch.digest import Shape
 from tailwatch.digest.arrays import Ints
 from tailwatch.model.series import Series
@@ -29,13 +29,13 @@ class SpanState:
         self._shape = shape
         self._numbers = numbers
         self._stack_series = stack_series
-        self.stacks: list[Stack] = []
-        self._stack_of: dict[int, Stack] = {}  # by `_service_key`
+        self.stacks: list[BlockStack] = []
+        self._stack_of: dict[int, BlockStack] = {}  # by `_service_key`
 
-    def layers(self) -> Iterator[Layer]:
+    def layers(self) -> Iterator[StoredBlock]:
         return (layer for stack in self.stacks for layer in stack.layers)
 
-    def restore(self, layer: Layer) -> None:
+    def restore(self, layer: StoredBlock) -> None:
         """Call in order of number. A layer that does not fit one stack is divided, and so stored again."""
         services = np.unique(layer.series.facts(_service_key, np.int64)).tolist()
         stacks = {self._stack_of.get(service) for service in services} - {None}
@@ -50,7 +50,7 @@ class SpanState:
         if self._stack_series:
             self._divide(block)
         else:
-            self._push(next(iter(self.stacks), None), Layer(next(self._numbers), block), [])
+            self._push(next(iter(self.stacks), None), StoredBlock(next(self._numbers), block), [])
         patience = _OVERDUE if len(self.stacks) > 1 else 1
         for stack, untidiness in self._untidiness().items():
             if untidiness > patience:
@@ -74,12 +74,12 @@ class SpanState:
         """Remove the first stack, and merge it."""
         return self._remove(self.stacks[0]).merged()
 
-    def _untidiness(self) -> dict[Stack, float]:
+    def _untidiness(self) -> dict[BlockStack, float]:
         counts = {stack: len(stack.layers[0].series) for stack in self.stacks}
         room_bytes = min(_ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES // sum(counts.values()))
         return {stack: stack.untidiness(room_bytes * count) for stack, count in counts.items()}
 
-    def _tidy(self, stack: Stack) -> None:
+    def _tidy(self, stack: BlockStack) -> None:
         stack.tidy()
         services = sum(one is stack for one in self._stack_of.values())
         if len(stack.layers) == 1 and self._is_too_wide(stack.series_count, services):
@@ -92,17 +92,17 @@ class SpanState:
         keys, service_of_row, sizes = np.unique(
             numbered(block.series).facts(_service_key, np.int64), return_inverse=True, return_counts=True
         )
-        stacks: list[Stack | None] = [*self.stacks]
+        stacks: list[BlockStack | None] = [*self.stacks]
         places = {stack: place for place, stack in enumerate(self.stacks)}
         homes = np.array([places.get(self._stack_of.get(key), _NO_STACK) for key in keys.tolist()])  # type: ignore[arg-type]
         self._house(homes, sizes, stacks)
         home_of_row = homes[service_of_row]
         for place in np.unique(homes).tolist():
             rows = np.flatnonzero(home_of_row == place)
-            layer = Layer(next(self._numbers), block if len(rows) == len(block) else block.take(rows))
+            layer = StoredBlock(next(self._numbers), block if len(rows) == len(block) else block.take(rows))
             self._push(stacks[place], layer, keys[homes == place].tolist())
 
-    def _house(self, homes: Ints, sizes: Ints, stacks: list[Stack | None]) -> None:
+    def _house(self, homes: Ints, sizes: Ints, stacks: list[BlockStack | None]) -> None:
         """Put new services in the last stack while it has room, and then in new ones, listed as None."""
         room = (self._stack_series or 0) - self.stacks[-1].series_count if self.stacks else 0
         for service in np.flatnonzero(homes == _NO_STACK).tolist():
@@ -112,14 +112,14 @@ class SpanState:
             homes[service] = len(stacks) - 1
             room -= sizes[service]
 
-    def _push(self, stack: Stack | None, layer: Layer, services: list[int]) -> None:
+    def _push(self, stack: BlockStack | None, layer: StoredBlock, services: list[int]) -> None:
         if stack:
             stack.layers.append(layer)
         else:
-            self.stacks.append(stack := Stack(self._shape, layer))
+            self.stacks.append(stack := BlockStack(self._shape, layer))
         self._stack_of.update(dict.fromkeys(services, stack))
 
-    def _remove(self, stack: Stack) -> Stack:
+    def _remove(self, stack: BlockStack) -> BlockStack:
         self.stacks.remove(stack)
         self._stack_of = {service: one for service, one in self._stack_of.items() if one is not stack}
         return stack

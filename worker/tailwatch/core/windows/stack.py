@@ -14,7 +14,7 @@ from tailwatch.digest import Shape
 _MOST_LAYERS = 32
 
 
-class Layer:
+class StoredBlock:
     """A block that, once stored, is held as those bytes and its ids alone."""
 
     def __init__(self, number: int, block: Block, data: bytes | None = None) -> None:
@@ -37,10 +37,10 @@ class Layer:
         return self._content
 
 
-class Stack:
+class BlockStack:
     """Never empty."""
 
-    def __init__(self, shape: Shape, first: Layer) -> None:
+    def __init__(self, shape: Shape, first: StoredBlock) -> None:
         self._shape = shape
         self.layers = [first]
 
@@ -65,7 +65,7 @@ class Stack:
     def tidy(self) -> None:
         """Merge the newer layers, and the oldest too if they outweigh it."""
         first = 0 if self.nbytes > 2 * self.layers[0].nbytes else 1
-        self.layers[first:] = [Layer(self.layers[-1].number, self.merged(first))]
+        self.layers[first:] = [StoredBlock(self.layers[-1].number, self.merged(first))]
 
     def merged(self, first: int = 0) -> Block:
         return merge_blocks([layer.block() for layer in self.layers[first:]], self._shape)
@@ -75,6 +75,6 @@ class Stack:
         fresh = list(takewhile(lambda layer: not layer.stored, reversed(self.layers)))[::-1]
         if len(fresh) > 1:
             self.layers[-len(fresh) :] = [
-                Layer(fresh[-1].number, join_blocks([one.block() for one in fresh]))
+                StoredBlock(fresh[-1].number, join_blocks([one.block() for one in fresh]))
             ]
         return {layer.number: layer.to_bytes() for layer in self.layers}

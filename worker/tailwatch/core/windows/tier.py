@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, NamedTuple
 
-from tailwatch.core.catalog import Catalog, Numbered
+from tailwatch.core.catalog import NumberedSeries, SeriesCatalog
 from tailwatch.core.windows.block import Block, merge_blocks
 from tailwatch.core.windows.span_state import SpanState
-from tailwatch.core.windows.stack import Layer
+from tailwatch.core.windows.stack import StoredBlock
 from tailwatch.digest import Shape
 from tailwatch.model import stored
 from tailwatch.model.series import Series
@@ -22,7 +22,7 @@ _LONGEST_WRITING_MS = 30_000
 _LONGEST_PAUSE_MS = 1000  # between two stacks
 
 
-class Closed(NamedTuple):
+class ClosedSpan(NamedTuple):
     """A whole window, or the part of a roll-up that some services have."""
 
     kind: TierKind
@@ -46,7 +46,7 @@ class Tier:
     """A span that ends after `closed_until_ms` is open. Any other holds late data."""
 
     def __init__(
-        self, kind: TierKind, length_ms: int, shape: Shape, blobs: Mapping[str, bytes], catalog: Catalog
+        self, kind: TierKind, length_ms: int, shape: Shape, blobs: Mapping[str, bytes], catalog: SeriesCatalog
     ) -> None:
         """Stored series are added to the catalog. Blocks that come later must be numbered in it."""
         self.kind = kind
@@ -73,7 +73,7 @@ class Tier:
         if self.is_closed(time_ms) and self._late_since_ms is None:
             self._late_since_ms = running_ms
 
-    def close(self, until_ms: int) -> list[Closed]:
+    def close(self, until_ms: int) -> list[ClosedSpan]:
         """Close every span that ends by then, in order. If the last has several stacks, `work` gives it."""
         until_ms -= until_ms % self._length_ms
         if until_ms <= self.closed_until_ms:
@@ -92,7 +92,7 @@ class Tier:
         """The end of the closed span that is still being written, if there is one."""
         return self._unwritten.start_ms + self._length_ms if self._unwritten else None
 
-    def work(self, running_ms: int) -> list[Closed]:
+    def work(self, running_ms: int) -> list[ClosedSpan]:
         """Do a little of what can wait: give the stacks that are due to be written, or merge an open one."""
         if not (unwritten := self._unwritten):
             for state in self._states.values():
@@ -109,7 +109,7 @@ class Tier:
             unwritten.next_at_ms += unwritten.pause_ms
         return closed
 
-    def finish_writing(self) -> list[Closed]:
+    def finish_writing(self) -> list[ClosedSpan]:
         closed = []
         while self._unwritten:
             closed.append(self._write_one(self._unwritten))
@@ -120,7 +120,7 @@ class Tier:
         ends = (start + self._length_ms for start in self._states)
         return max((end for end in ends if end <= time_ms), default=0)
 
-    def supplements(self, waiting_since_ms: int) -> list[Closed]:
+    def supplements(self, waiting_since_ms: int) -> list[ClosedSpan]:
         """All late data, if some of it has waited since that running time."""
         if self._late_since_ms is None or self._late_since_ms > waiting_since_ms:
             return []
@@ -129,7 +129,7 @@ class Tier:
         for start_ms in sorted(filter(self.is_closed, self._states)):
             state = self._states.pop(start_ms)
             while state.stacks:
-                closed.append(Closed(self.kind, start_ms, start_ms + self._length_ms, True, state.pop()))
+                closed.append(ClosedSpan(self.kind, start_ms, start_ms + self._length_ms, True, state.pop()))
         return closed
 
     def starts(self) -> list[int]:
@@ -150,7 +150,7 @@ class Tier:
         found = [layer.block().take(rows) for layer in layers if len(rows := layer.series.rows_of(series))]
         return merge_blocks(found, self._shape) if found else None
 
-    def series(self) -> Iterator[Numbered]:
+    def series(self) -> Iterator[NumberedSeries]:
         """Layer by layer."""
         return (layer.series for _, state in self._spans() for layer in state.layers())
 
@@ -170,7 +170,7 @@ class Tier:
         head = {"closed_until_ms": self.closed_until_ms, "late_since_ms": late_since_ms}
         return {self.kind: stored.store("tier", head)} | blobs
 
-    def _restore(self, blobs: Mapping[str, bytes], catalog: Catalog) -> None:
+    def _restore(self, blobs: Mapping[str, bytes], catalog: SeriesCatalog) -> None:
         names = (name.split("/")[1:] for name in blobs if name.startswith(f"{self.kind}/"))
         places = sorted((int(start_ms), int(number)) for start_ms, number in names)
         self._numbers = count(max((number for _, number in places), default=-1) + 1)
@@ -181,7 +181,7 @@ class Tier:
             unwritten_places = {(record["start_ms"], number) for number in record["layers"]}
         for start_ms, number in places:
             data = blobs[f"{self.kind}/{start_ms}/{number}"]
-            layer = Layer(number, Block.from_bytes(data).numbered_in(catalog), data)
+            layer = StoredBlock(number, Block.from_bytes(data).numbered_in(catalog), data)
             if self._unwritten and (start_ms, number) in unwritten_places:
                 self._unwritten.state.restore(layer)
             else:
@@ -194,8 +194,8 @@ class Tier:
         unwritten = [(self._unwritten.start_ms, self._unwritten.state)] if self._unwritten else []
         return [*unwritten, *self._states.items()]
 
-    def _write_one(self, unwritten: _Unwritten) -> Closed:
+    def _write_one(self, unwritten: _Unwritten) -> ClosedSpan:
         block = unwritten.state.pop()
         if not unwritten.state.stacks:
             self._unwritten = None
-        return Closed(self.kind, unwritten.start_ms, unwritten.start_ms + self._length_ms, False, block)
+        return ClosedSpan(self.kind, unwritten.start_ms, unwritten.start_ms + self._length_ms, False, block)

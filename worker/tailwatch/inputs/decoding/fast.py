@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from tailwatch.config.settings import Settings
 from tailwatch.digest.arrays import Bools, Ints
-from tailwatch.inputs.decoding.plain import Content, PlainDecoder
+from tailwatch.inputs.decoding.plain import PlainDecoder, RecordContent
 from tailwatch.inputs.decoding.plans.event_source import EventSource
-from tailwatch.inputs.decoding.plans.plan import AnyPlan, Walked, Workspace
+from tailwatch.inputs.decoding.plans.plan import AnyPlan, WalkedEvents, Workspace
 from tailwatch.inputs.decoding.plans.portions import portions
-from tailwatch.inputs.decoding.plans.sorting import Sorter
+from tailwatch.inputs.decoding.plans.sorting import RecordSorter
 from tailwatch.inputs.decoding.series_table import SeriesTable
 from tailwatch.inputs.decoding.slow_path import REASON_CODES
 from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP
@@ -19,7 +19,7 @@ from tailwatch.model.avro_schemas import load_schema
 from tailwatch.model.columns import Decoded, Events, Records, Source
 from tailwatch.model.validity import MAX_RECORD_BYTES, SECONDS_TO, Invalid, is_valid_time
 from tailwatch.native import key_table
-from tailwatch.native.cells import PADDING, Values
+from tailwatch.native.cells import PADDING, RecordValues
 from tailwatch.native.compiling import Bytes
 from tailwatch.native.key_table import EXCLUDED, NEW, PLAIN, KeyTable
 
@@ -32,7 +32,7 @@ class FastDecoder:
     def __init__(self, settings: Settings, plain: PlainDecoder) -> None:
         self._plain = plain
         self._names_kafka_fields = bool(plain.mapping.paths & {KAFKA_KEY, KAFKA_TIMESTAMP})
-        self._sorter = Sorter(settings, plain)
+        self._sorter = RecordSorter(settings, plain)
         self._workspace = Workspace()
         self._rows = np.arange(0)
         self._table: SeriesTable | None = None
@@ -82,15 +82,15 @@ class FastDecoder:
         count, self._costly_keys = self._costly_keys, 0
         return count
 
-    def _values(self, records: Records, rows: Ints) -> Values:
+    def _values(self, records: Records, rows: Ints) -> RecordValues:
         has_room = records.spare_bytes >= PADDING
         data = records.buffer if has_room else self._workspace.padded_copy(records.buffer)
         starts, lengths = map(np.ascontiguousarray, (records.value_start, records.value_length))
-        return Values(data, rows, starts, lengths, 0)
+        return RecordValues(data, rows, starts, lengths, 0)
 
     def _walk(
-        self, records: Records, values: Values, left: Bytes
-    ) -> Iterator[tuple[AnyPlan, Values, Walked]]:
+        self, records: Records, values: RecordValues, left: Bytes
+    ) -> Iterator[tuple[AnyPlan, RecordValues, WalkedEvents]]:
         if guess := self._sorter.guess(records, values):
             walked = guess[0].read(records, guess[1], self._workspace, self._keys, is_guess=True)
             if len(walked.rows) == len(values.rows):
@@ -102,7 +102,7 @@ class FastDecoder:
             else:
                 left[own.rows] = _FORMAT
 
-    def _settle(self, walked: Walked, source: EventSource, table: SeriesTable, left: Bytes) -> Decoded:
+    def _settle(self, walked: WalkedEvents, source: EventSource, table: SeriesTable, left: Bytes) -> Decoded:
         """Keep the events whose key and time are good, and leave the records of the others."""
         rows, (_, times_ms, latencies_ms, meanings, _) = source.rows, walked
         # From SECONDS_TO on, all times between two valid ones are valid.
@@ -136,7 +136,7 @@ class FastDecoder:
             try:
                 found = source.read(event, whole=False)
             except Invalid:
-                found = Content()
+                found = RecordContent()
             if found.events or found.excluded:
                 one = found.events[0] if found.events else None
                 self._keys.learn(key, table.index(one.service, one.labels) if one else EXCLUDED)

@@ -33,7 +33,7 @@ Opened = Event | Upload | Sequence[Part | None]
 
 
 @dataclass(slots=True)
-class Content:
+class RecordContent:
     """What one record holds. With a fault, the rest of it still counts."""
 
     events: list[Event] = field(default_factory=list)
@@ -74,21 +74,23 @@ class PlainDecoder:
         if self._registry and not is_retry:
             self._registry.forget_old_refusals()
 
-    def read(self, records: Records, row: int, latest_ms: int, whole: bool = False) -> Content:
+    def read(self, records: Records, row: int, latest_ms: int, whole: bool = False) -> RecordContent:
         """Raises Invalid, or RegistryUnavailable. Only with `whole` do the events carry their evidence."""
         opened = self.open(records, row, whole)
         if isinstance(opened, Upload):
-            return Content(upload=opened)
+            return RecordContent(upload=opened)
         if isinstance(opened, Event):
             if (event := self.mapping.own_event(opened, latest_ms)) is None:
-                return Content(excluded=1)
-            return Content([add_evidence(event, opened.trace_id, opened.labels) if whole else event])
+                return RecordContent(excluded=1)
+            return RecordContent([add_evidence(event, opened.trace_id, opened.labels) if whole else event])
 
         positions, count = records.only_parts.get(row) or (range(len(opened)), len(opened))
         if count != len(opened):
             detail = f"it was counted in part as {count} events, but now reads as {len(opened)}"
-            return Content(fault=Invalid("unreadable", detail), parts=tuple(positions), part_count=count)
-        content, bad = Content([]), []
+            return RecordContent(
+                fault=Invalid("unreadable", detail), parts=tuple(positions), part_count=count
+            )
+        content, bad = RecordContent([]), []
         written_ms, all_are_labels = records.timestamp_ms.item(row), records.from_file or bool(self._spans)
         for position in positions:
             fields = opened[position]

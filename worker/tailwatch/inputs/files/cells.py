@@ -13,7 +13,7 @@ from tailwatch.model.validity import MAX_RECORD_BYTES
 csv.field_size_limit(MAX_RECORD_BYTES)  # a failed request's row can hold a whole error page
 
 
-class Cells(NamedTuple):
+class CsvBlock(NamedTuple):
     header: Header
     lines: Sequence[int]  # where each row starts
     columns: Sequence[Sequence[str]]
@@ -29,10 +29,10 @@ class CellSplitter:
         self._unfinished: list[str] = []  # the lines of a row with a quote that is still open
         self._next_line = 0
 
-    def split(self, blocks: Iterator[tuple[int, str]]) -> Iterator[Cells]:
+    def split(self, blocks: Iterator[tuple[int, str]]) -> Iterator[CsvBlock]:
         for first_line, block in chain(blocks, [(0, "")]):
             if not self._unfinished and (columns := self._split_unquoted(block)):
-                yield Cells(self._header, range(first_line, first_line + len(columns[0])), columns, [])
+                yield CsvBlock(self._header, range(first_line, first_line + len(columns[0])), columns, [])
                 continue
             self._next_line = self._next_line if self._unfinished else first_line
             lines, self._unfinished = self._unfinished + io.StringIO(block).readlines(), []
@@ -77,7 +77,7 @@ class CellSplitter:
                 yield first_line + index, f"the row is not valid CSV; check its quotes ({error})"
                 index += 1
 
-    def _gather(self, parsed: Iterator[tuple[int, list[str] | str]]) -> Iterator[Cells]:
+    def _gather(self, parsed: Iterator[tuple[int, list[str] | str]]) -> Iterator[CsvBlock]:
         rows: list[list[str]] = []
         lines: list[int] = []
         faults: list[Reject] = []
@@ -86,7 +86,7 @@ class CellSplitter:
             if isinstance(cells, str):
                 faults.append(Reject(line, "unreadable", cells))
             elif names := self._as_header(cells):
-                yield Cells(self._header, lines, list(zip(*rows, strict=True)), faults)
+                yield CsvBlock(self._header, lines, list(zip(*rows, strict=True)), faults)
                 rows, lines, faults = [], [], []
                 self._use(self._header._replace(line=line, names=names))
             elif not "".join(cells).strip():
@@ -97,7 +97,7 @@ class CellSplitter:
             else:
                 detail = f"the header has {width} columns, but this row has {len(cells)}"
                 faults.append(Reject(line, "unreadable", detail))
-        yield Cells(self._header, lines, list(zip(*rows, strict=True)), faults)
+        yield CsvBlock(self._header, lines, list(zip(*rows, strict=True)), faults)
 
     def _as_header(self, cells: list[str]) -> list[str] | None:
         if cells[:1] == [W3C_HEADER]:

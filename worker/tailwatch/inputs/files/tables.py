@@ -8,7 +8,7 @@ from json.encoder import encode_basestring
 
 import orjson
 
-from tailwatch.inputs.files.cells import Cells, CellSplitter
+from tailwatch.inputs.files.cells import CellSplitter, CsvBlock
 from tailwatch.inputs.files.header import Header, WantedColumns
 from tailwatch.inputs.files.numbers import NumberStyle, shortened_times
 from tailwatch.inputs.files.rows import Rows, rows_of_lines
@@ -26,7 +26,7 @@ def read_table(file: InputFile, header: Header, mapping: FieldMapping) -> Iterat
         yield _rows(cells, mapping, styles)
 
 
-def _rows(cells: Cells, mapping: FieldMapping, styles: dict[str, NumberStyle]) -> Rows:
+def _rows(cells: CsvBlock, mapping: FieldMapping, styles: dict[str, NumberStyle]) -> Rows:
     columns = {name: column for name, column in zip(cells.header.names, cells.columns, strict=False) if name}
     shortened: dict[int, str] = {}
     for field in (mapping.start, mapping.end, mapping.latency):

@@ -12,13 +12,13 @@ from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import Array, Int16, Int32, Int64, Schema, String
 from numpy.typing import NDArray
 
-from tailwatch.kafka.readers.pool import Pool
+from tailwatch.kafka.readers.pool import BufferPool
 
 _LONGEST_TOPIC_NAME = 249
 
 
 class BrokerConnection(AIOKafkaConnection):  # type: ignore[misc]
-    async def open(self, pool: Pool) -> None:
+    async def open(self, pool: BufferPool) -> None:
         """Connect and log in as aiokafka does, then take over the receiving side."""
         _, writer = await self.connect()
         writer.transport.set_protocol(_Receiver(self, writer.transport.get_protocol(), pool))
@@ -49,7 +49,7 @@ class _ResponseCursor:
 class _Receiver(asyncio.BufferedProtocol):
     """Fills a frame's size, then the frame. If it raises, asyncio closes the connection."""
 
-    def __init__(self, connection: BrokerConnection, original: asyncio.Protocol, pool: Pool) -> None:
+    def __init__(self, connection: BrokerConnection, original: asyncio.Protocol, pool: BufferPool) -> None:
         self._connection = connection
         self._original = original
         self._pool = pool

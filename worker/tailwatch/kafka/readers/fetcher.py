@@ -16,10 +16,10 @@ from aiokafka.protocol.fetch import FetchRequest
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import aiokafka_config
 from tailwatch.kafka.diagnosis import may_pass
+from tailwatch.kafka.readers.broker_choice import BrokerChoice
 from tailwatch.kafka.readers.broker_connection import BrokerConnection, EpochEndRequest
-from tailwatch.kafka.readers.pool import Pool
+from tailwatch.kafka.readers.pool import BufferPool
 from tailwatch.kafka.readers.positions import LogEnd, Positions
-from tailwatch.kafka.readers.routes import Routes
 from tailwatch.kafka.readers.survey import Address
 from tailwatch.kafka.readers.unpack import FetchedBatches, UnreadableBatch, aborted_table
 from tailwatch.model.columns import Source
@@ -72,13 +72,13 @@ class Fetcher:
         self._login = aiokafka_config(settings)
         del self._login["bootstrap_servers"]
         self._client_id = settings.kafka.client_id
-        self._routes = Routes(settings.kafka.client_rack, positions)
+        self._brokers = BrokerChoice(settings.kafka.client_rack, positions)
         self._cursors: dict[Source, _Cursor] = {}
         self._bad_batches: dict[Source, tuple[int, int]] = {}  # offset, attempts
         self._loop = asyncio.new_event_loop()
         self._connections: dict[Address, BrokerConnection] = {}
         self._polls: dict[Address, asyncio.Task[None]] = {}
-        self._pool = Pool(FETCH_BYTES + (64 << 10))
+        self._pool = BufferPool(FETCH_BYTES + (64 << 10))
 
     def restart(self, sources: Iterable[Source], same_log: bool = False) -> None:
         """Drop what is fetched or on its way for these partitions, and go on from their positions."""
@@ -127,10 +127,10 @@ class Fetcher:
         # A broker fills its answer in the order asked, so the longest unserved go first.
         for source, cursor in sorted(self._cursors.items(), key=lambda item: item[1].served_at):
             held = source in self.paused or source in self._positions.out_of_range or cursor.retry_at > now
-            if not held and (address := self._routes.broker_for(source)):
+            if not held and (address := self._brokers.broker_for(source)):
                 due[address][source] = cursor
         for address in due.keys() - self._polls.keys():
-            if not self._routes.is_throttled(address):
+            if not self._brokers.is_throttled(address):
                 max_bytes = max(FETCH_BYTES // len(due), PARTITION_BYTES // 2)
                 self._polls[address] = self._loop.create_task(self._poll(address, due[address], max_bytes))
 
@@ -155,8 +155,8 @@ class Fetcher:
             log.warning("cannot fetch from %s:%d, and will try again: %r", *address, error)
             self._connections.pop(address).close()
             for source in cursors:
-                if self._routes.is_follower(source, address):
-                    self._routes.avoid_follower(source)
+                if self._brokers.is_follower(source, address):
+                    self._brokers.avoid_follower(source)
             await asyncio.sleep(RETRY_S)
 
     async def _fetch(self, address: Address, cursors: dict[Source, _Cursor], max_bytes: int) -> None:
@@ -166,11 +166,11 @@ class Fetcher:
             (topic, [(source.partition, offsets[source], PARTITION_BYTES) for source in run])
             for topic, run in groupby(offsets, key=lambda source: source.topic)  # keeps the order
         ]
-        asked_at, rack = time.monotonic(), self._routes.rack
+        asked_at, rack = time.monotonic(), self._brokers.rack
         request = FetchRequest(MAX_WAIT_MS, MIN_FETCH_BYTES, max_bytes, _READ_COMMITTED, topics, rack)
         response = await connection.send(request)
         if response.throttle_time_ms > 0:
-            self._routes.throttle(address, response.throttle_time_ms / 1000)
+            self._brokers.throttle(address, response.throttle_time_ms / 1000)
         if code := getattr(response, "error_code", 0):
             raise errors.for_code(code)()
         names = response.SCHEMA.fields[-1].array_of.fields[-1].array_of.names  # they vary with the version
@@ -182,7 +182,7 @@ class Fetcher:
                     continue
                 if answer.get("preferred_read_replica", -1) >= 0:
                     await self._go_to_follower(connection, source, answer["preferred_read_replica"])
-                elif self._routes.is_follower(source, address):
+                elif self._brokers.is_follower(source, address):
                     self._accept_from_follower(source, answer)
                 else:
                     await self._accept_from_leader(connection, source, answer, asked_at)
@@ -197,7 +197,7 @@ class Fetcher:
             if not await self._log_continues(leader, source):
                 return
             cursor.epoch, cursor.unchecked_epoch = cursor.unchecked_epoch, None
-        self._routes.use_follower(source, node)
+        self._brokers.use_follower(source, node)
 
     def _accept_from_follower(self, source: Source, answer: dict[str, Any]) -> None:
         """Its log may be shorter than the leader's, so neither its errors nor its end are believed."""
@@ -205,13 +205,13 @@ class Fetcher:
         if answer["error_code"] == _OFFSET_NOT_AVAILABLE:  # it has yet to learn that they are committed
             cursor.retry_at = time.monotonic() + MAX_WAIT_MS / 1000
         elif answer["error_code"]:
-            self._routes.avoid_follower(source)
+            self._brokers.avoid_follower(source)
         elif arrival := self._whole_batches(source, answer):
             if cursor.epoch in (arrival.epoch, _NO_EPOCH):
                 self._enqueue(arrival)
             else:
                 cursor.unchecked_epoch = arrival.epoch
-                self._routes.use_leader(source)
+                self._brokers.use_leader(source)
 
     async def _accept_from_leader(
         self, leader: BrokerConnection, source: Source, answer: dict[str, Any], asked_at: float

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Pool:
+class BufferPool:
     """Lends blocks of one size. A block comes back only when the last view of it is gone."""
 
     def __init__(self, block_bytes: int, spare_blocks: int = 3) -> None:

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.connection import confluent_config, raise_if_refused
-from tailwatch.kafka.readers.survey import NO_TOPIC_ID, Address, Survey, take_survey
+from tailwatch.kafka.readers.survey import NO_TOPIC_ID, Address, PartitionSurvey, take_survey
 from tailwatch.model.columns import Source
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Positions:
         self._topic_ids: dict[Source, str] = {}
         self._admin = AdminClient(confluent_config(settings, {"allow.auto.create.topics": False}))
         self._surveyor = ThreadPoolExecutor(1, "survey")
-        self._survey: Future[Survey] | None = None
+        self._survey: Future[PartitionSurvey] | None = None
         self._next_survey_at = 0.0
 
     def assign(self, positions: Mapping[Source, int]) -> None:
@@ -106,7 +106,7 @@ class Positions:
         self._surveyor.shutdown(cancel_futures=True)
         del self._admin  # it has no `close`
 
-    def _review(self, source: Source, survey: Survey) -> int | None:
+    def _review(self, source: Source, survey: PartitionSurvey) -> int | None:
         if source in survey.leaders:
             self.leaders[source] = survey.leaders[source]
         topic_id = survey.topic_ids.get(source.topic)

@@ -17,7 +17,7 @@ Address = tuple[str, int]
 
 
 @dataclass
-class Survey:
+class PartitionSurvey:
     """A question that failed has no entry."""
 
     asked_at: float
@@ -29,9 +29,11 @@ class Survey:
     topic_ids: dict[str, str] = field(default_factory=dict)
 
 
-def take_survey(admin: AdminClient, sources: Collection[Source], want_start: Collection[Source]) -> Survey:
+def take_survey(
+    admin: AdminClient, sources: Collection[Source], want_start: Collection[Source]
+) -> PartitionSurvey:
     """Blocks. Topic ids come last, so that a recreated topic's offsets never pass for the old one's."""
-    survey = Survey(time.monotonic())
+    survey = PartitionSurvey(time.monotonic())
     survey.starts = _offsets(admin, want_start, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
     latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
     survey.stable_ends = _offsets(admin, sources, latest, IsolationLevel.READ_COMMITTED)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.kafka.readers.pool import Pool
+from tailwatch.kafka.readers.pool import BufferPool
 from tailwatch.model.columns import Records, Source
 from tailwatch.model.errors import TailwatchError
 from tailwatch.native import record_batches
@@ -57,8 +57,8 @@ class Unpacker:
     def __init__(self, check_crcs: bool) -> None:
         self._check_crcs = check_crcs
         self._codecs = Codecs()
-        self._buffers = Pool(BUFFER_BYTES, _BLOCKS_A_FLUSH)
-        self._columns = Pool(8 * COLUMNS * ROWS, _BLOCKS_A_FLUSH)
+        self._buffers = BufferPool(BUFFER_BYTES, _BLOCKS_A_FLUSH)
+        self._columns = BufferPool(8 * COLUMNS * ROWS, _BLOCKS_A_FLUSH)
         # Compile now, and not while the group waits for this member.
         nothing = np.empty(0, np.uint8)
         record_batches.measure(nothing)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tailwatch.inputs.decoding.plans.table import NO_CELL, NOTHING, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NOTHING, PlanTable, WantedValue
 from tailwatch.model.writer_schema import LOGICAL_TYPE
 from tailwatch.native import avro_walker as steps
 from tailwatch.native import cells
@@ -18,7 +18,7 @@ _CONTAINERS = ("record", "error", "array", "map")
 _FLOAT_BYTES = {"float": 4, "double": 8}
 
 
-def plan_avro(table: PlanTable, schema: Any, wanted: Wanted) -> int:
+def plan_avro(table: PlanTable, schema: Any, wanted: WantedValue) -> int:
     """`schema` is a record, or a union with some, as the `avro` package defines them."""
     return _AvroPlanner(table).top(schema, wanted)
 
@@ -30,13 +30,13 @@ class _AvroPlanner:
         self._defer = self._step(steps.DEFER, 0, NOTHING, 0, 0)
         self._depth = 0
 
-    def top(self, schema: Any, wanted: Wanted) -> int:
+    def top(self, schema: Any, wanted: WantedValue) -> int:
         if schema.type == "union":
             branches = [self.top(branch, wanted) for branch in schema.schemas]
             return self._table.add(steps.UNION, 0, len(branches), *branches)
         return self._value(schema, wanted, self._end) if schema.type == "record" else self._defer
 
-    def _value(self, schema: Any, wanted: Wanted, following: int) -> int:
+    def _value(self, schema: Any, wanted: WantedValue, following: int) -> int:
         if schema.type == "union":
             branches = [self._value(branch, wanted, following) for branch in schema.schemas]
             return self._table.add(steps.UNION, 0, len(branches), *branches)
@@ -48,12 +48,12 @@ class _AvroPlanner:
             return self._items(schema, wanted, following)
         return self._fields(schema.fields, wanted.members(), following)
 
-    def _fields(self, fields: list[Any], members: dict[str, Wanted], following: int) -> int:
+    def _fields(self, fields: list[Any], members: dict[str, WantedValue], following: int) -> int:
         for field in reversed(fields):
             following = self._value(field.type, members.get(field.name, NOTHING), following)
         return following
 
-    def _items(self, schema: Any, wanted: Wanted, following: int) -> int:
+    def _items(self, schema: Any, wanted: WantedValue, following: int) -> int:
         if self._depth == STACK_SIZE:
             return self._defer
         loop = self._table.add(steps.ITEMS, following, self._depth, 0)
@@ -71,7 +71,7 @@ class _AvroPlanner:
         self._table.words[loop + steps.FIRST_STEP] = first
         return loop
 
-    def _pair(self, schema: Any, wanted: Wanted, following: int) -> int:
+    def _pair(self, schema: Any, wanted: WantedValue, following: int) -> int:
         """An item of a list that a path leads into, by the item's `key`."""
         fields = list(schema.fields) if schema.type == "record" else []
         names = [field.name for field in fields]
@@ -90,7 +90,7 @@ class _AvroPlanner:
         names = table.add_names({key: table.add(table.new_mark(), rest) for key, rest in rest_by_key.items()})
         return table.add(steps.KEY, rest_of_others, names)
 
-    def _scalar(self, schema: Any, wanted: Wanted, following: int) -> int:
+    def _scalar(self, schema: Any, wanted: WantedValue, following: int) -> int:
         kind, logical = schema.type, schema.get_prop(LOGICAL_TYPE)
         if logical == "decimal" and kind in ("bytes", "fixed") and wanted.cell != NO_CELL:
             scale = schema.props.get("scale", 0)
@@ -122,7 +122,7 @@ class _AvroPlanner:
         tag = _TIME_TAGS.get(logical, cells.INTEGER) if kind == "long" else cells.INTEGER
         return self._step(steps.LONG, following, wanted, tag, 0)
 
-    def _step(self, action: int, following: int, wanted: Wanted, tag: int, limit: int) -> int:
+    def _step(self, action: int, following: int, wanted: WantedValue, tag: int, limit: int) -> int:
         return self._table.add(action, following, wanted.cell, tag, limit)
 
 

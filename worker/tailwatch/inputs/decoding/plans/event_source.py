@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from tailwatch.digest.arrays import Floats, Ints
-from tailwatch.inputs.decoding.plain import Content, PlainDecoder
-from tailwatch.inputs.decoding.plans.plan import AnyPlan, LoneEvent, Walked
+from tailwatch.inputs.decoding.plain import PlainDecoder, RecordContent
+from tailwatch.inputs.decoding.plans.plan import AnyPlan, LoneEvent, WalkedEvents
 from tailwatch.model.columns import Event, Records
-from tailwatch.native.cells import EXTENT_WORDS, Values
+from tailwatch.native.cells import EXTENT_WORDS, RecordValues
 
 
 @dataclass
@@ -33,8 +33,8 @@ class EventSource:
         records: Records,
         latest_ms: int,
         plan: AnyPlan,
-        values: Values,
-        walked: Walked,
+        values: RecordValues,
+        walked: WalkedEvents,
     ) -> Self:
         """Keeps nothing that the next walk overwrites."""
         rows = walked.rows
@@ -54,7 +54,7 @@ class EventSource:
         records, row = self._alone(event)
         return self.plain.complete(records, row, self.times_ms.item(event), self.latencies_ms.item(event))
 
-    def read(self, event: int, whole: bool) -> Content:
+    def read(self, event: int, whole: bool) -> RecordContent:
         """Raises Invalid."""
         return self.plain.read(*self._alone(event), self.latest_ms, whole)
 

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping
 
 import orjson
 
-from tailwatch.inputs.decoding.plans.table import NO_CELL, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.table import NO_CELL, PlanTable, WantedValue
 from tailwatch.native import json_walker as nodes
 from tailwatch.native.cells import EVENT_END, EVENT_START
 
 _WAY_TO_EVENTS = 0  # stands for a cell, in the one path that leads to the list of events
 
 
-def plan_json(table: PlanTable, wanted: Wanted, events_field: str | None, inherited: Iterable[str]) -> int:
+def plan_json(
+    table: PlanTable, wanted: WantedValue, events_field: str | None, inherited: Iterable[str]
+) -> int:
     """A record is an event or a list of events; or with `events_field`, that path leads to such a list."""
     planner = _JsonPlanner(table)
     names = planner.names_of(wanted.members())
@@ -20,7 +22,9 @@ def plan_json(table: PlanTable, wanted: Wanted, events_field: str | None, inheri
         return planner.node(nodes.EVENT, item=event, names=names)
     events = planner.node(nodes.ABOVE_EVENTS, item=event)
     deferred = dict.fromkeys(inherited, planner.node(nodes.DEFER))
-    return planner.above_events(Wanted(below=frozenset({(events_field, _WAY_TO_EVENTS)})), events, deferred)
+    return planner.above_events(
+        WantedValue(below=frozenset({(events_field, _WAY_TO_EVENTS)})), events, deferred
+    )
 
 
 def lone_json_event(events_field: str | None, data: memoryview, extents: list[int]) -> bytes:
@@ -32,15 +36,15 @@ def lone_json_event(events_field: str | None, data: memoryview, extents: list[in
 class _JsonPlanner:
     def __init__(self, table: PlanTable) -> None:
         self._table = table
-        self._fields: dict[Wanted, int] = {}
+        self._fields: dict[WantedValue, int] = {}
 
     def node(self, role: int, cell: int = NO_CELL, mark: int = 0, item: int = 0, names: int = 0) -> int:
         return self._table.add(role, cell, mark, item, names)
 
-    def names_of(self, members: Mapping[str, Wanted]) -> int:
+    def names_of(self, members: Mapping[str, WantedValue]) -> int:
         return self._table.add_names({name: self._field(one) for name, one in members.items()})
 
-    def above_events(self, way: Wanted, events: int, deferred: dict[str, int]) -> int:
+    def above_events(self, way: WantedValue, events: int, deferred: dict[str, int]) -> int:
         """`deferred` has the names whose values the events would inherit."""
         if way.cell == _WAY_TO_EVENTS:
             return events
@@ -48,7 +52,7 @@ class _JsonPlanner:
         names = self._table.add_names(deferred | onward)
         return self.node(nodes.ABOVE_EVENTS, item=self.node(nodes.ABOVE_EVENTS, names=names), names=names)
 
-    def _field(self, wanted: Wanted) -> int:
+    def _field(self, wanted: WantedValue) -> int:
         if wanted not in self._fields:
             mark = pair = names = 0
             if wanted.below or wanted.exact:

@@ -9,14 +9,14 @@ import re2
 
 from tailwatch.config.field_syntax import compile_pattern
 from tailwatch.digest.arrays import Ints
-from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, Wanted
-from tailwatch.native.cells import ABSENT, KIND_BITS, TEXT, Cells, Values
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, WantedValue
+from tailwatch.native.cells import ABSENT, KIND_BITS, TEXT, Cells, RecordValues
 
 _NEWLINE, _RETURN, _SPACE = b"\n\r "
 
 
 class LineWalker:
-    def __init__(self, text: str, members: Mapping[str, Wanted]) -> None:
+    def __init__(self, text: str, members: Mapping[str, WantedValue]) -> None:
         # Each group that RE2 need not capture makes it faster.
         for name in compile_pattern(text).groupindex.keys() - members.keys():
             if text.count(f"<{name}>") == 1:
@@ -29,7 +29,7 @@ class LineWalker:
             group: wanted.cell for group, wanted in groups.items() if wanted.cell != NO_CELL
         }
 
-    def __call__(self, values: Values, _: Ints, cells: Cells) -> int:
+    def __call__(self, values: RecordValues, _: Ints, cells: Cells) -> int:
         rows, starts, ends = _usual_lines(values)
         spans = self._match(values.data.data, starts, ends)
         matched = np.flatnonzero(spans[:, 0, 0] >= 0)
@@ -59,7 +59,7 @@ class LineWalker:
         return flat.reshape(len(starts), self._pattern.groups + 1, 2)
 
 
-def _usual_lines(values: Values) -> tuple[Ints, Ints, Ints]:
+def _usual_lines(values: RecordValues) -> tuple[Ints, Ints, Ints]:
     """The row, start and end of each record that is one line of ASCII, and does not start with a space."""
     data, starts = values.data, values.starts[values.rows]
     ends = starts + values.lengths[values.rows]

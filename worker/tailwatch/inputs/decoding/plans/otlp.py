@@ -8,7 +8,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
 
 from tailwatch.inputs.decoding.plans.protobuf import ProtobufPlanner
-from tailwatch.inputs.decoding.plans.table import NO_CELL, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.table import NO_CELL, PlanTable, WantedValue
 from tailwatch.native import cells
 from tailwatch.native import protobuf_walker as actions
 
@@ -41,7 +41,7 @@ def plan_otlp(table: PlanTable, places: SpanCells) -> int:
     parts = places.parts | {"start_time_unix_nano": places.start, "end_time_unix_nano": places.end}
     span = planner.message(
         Span.DESCRIPTOR,
-        Wanted(below=frozenset(parts.items())).members(),
+        WantedValue(below=frozenset(parts.items())).members(),
         {Span.ATTRIBUTES_FIELD_NUMBER: _attributes(planner, table, places.of_span)},
     )
     shared_words = 2 * len(places.of_resource)
@@ -71,7 +71,7 @@ def lone_span(data: memoryview, extents: list[int]) -> bytes:
 
 def _attributes(planner: ProtobufPlanner, table: PlanTable, cell_by_path: Mapping[str, int]) -> int:
     values = {}
-    for key, wanted in Wanted(below=frozenset(cell_by_path.items())).members().items():
+    for key, wanted in WantedValue(below=frozenset(cell_by_path.items())).members().items():
         mark = table.new_mark()  # for the value, and inside it for all of its types
         types = {
             field.number: planner.defer if field.message_type else planner.scalar(field, wanted, mark)[0]

@@ -11,7 +11,15 @@ from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.inputs.decoding.plans.table import NO_CELL
 from tailwatch.model.columns import Records
 from tailwatch.native import cells as kinds
-from tailwatch.native.cells import EXTENT_WORDS, KIND_BITS, OUTLINE_SIZE, PADDING, STACK_SIZE, Cells, Values
+from tailwatch.native.cells import (
+    EXTENT_WORDS,
+    KIND_BITS,
+    OUTLINE_SIZE,
+    PADDING,
+    STACK_SIZE,
+    Cells,
+    RecordValues,
+)
 from tailwatch.native.compiling import Bytes
 from tailwatch.native.event_walker import walk_events
 from tailwatch.native.json_walker import walk_json
@@ -20,12 +28,12 @@ from tailwatch.native.timings import MS_DIGITS, Timing, read_timings
 
 _SMALLEST_EVENT_BYTES = 32  # a record of several events that are smaller still may be left over
 
-Walker = Callable[[Values, Ints, Cells], int]
+Walker = Callable[[RecordValues, Ints, Cells], int]
 # From a buffer and an event's extents in it to a datum that holds only that event.
 LoneEvent = Callable[[memoryview, list[int]], bytes]
 
 
-class Walked(NamedTuple):
+class WalkedEvents(NamedTuple):
     """The events of the records that a walker was sure of."""
 
     rows: Ints
@@ -67,14 +75,16 @@ class EventPlan:
     lone_event = None
 
     def read(
-        self, _: Records, values: Values, workspace: Workspace, keys: KeyTable, is_guess: bool = False
-    ) -> Walked:
+        self, _: Records, values: RecordValues, workspace: Workspace, keys: KeyTable, is_guess: bool = False
+    ) -> WalkedEvents:
         """With `is_guess`, only the first record is known to be one of them."""
         times_ms, latencies_ms, meanings = _columns(len(values.rows))
         cells = workspace.cells(1, self.width)
         walk_events(values, self.table, cells, self.number, keys, times_ms, latencies_ms, meanings, is_guess)
         kept = slice(None) if (is_read := meanings != UNREAD).all() else is_read
-        return Walked(values.rows[kept], times_ms[kept], latencies_ms[kept], meanings[kept], cells.extents)
+        return WalkedEvents(
+            values.rows[kept], times_ms[kept], latencies_ms[kept], meanings[kept], cells.extents
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +99,9 @@ class Plan:
     kafka_time_cell: int = NO_CELL
     lone_event: LoneEvent | None = None  # where a record can hold several
 
-    def read(self, records: Records, values: Values, workspace: Workspace, keys: KeyTable) -> Walked:
+    def read(
+        self, records: Records, values: RecordValues, workspace: Workspace, keys: KeyTable
+    ) -> WalkedEvents:
         more_events = len(values.data) // _SMALLEST_EVENT_BYTES if self.lone_event else 0
         cells = workspace.cells(1 + len(values.rows) + more_events, self.width)
         if self.walk is walk_json and values.data is records.buffer:
@@ -107,7 +119,7 @@ class Plan:
         times_ms, latencies_ms, meanings = _columns(count)
         read_timings(values.data, cells, self.timing, times_ms, latencies_ms)
         look_up_keys(values.data, cells, self.key_parts, self.table, self.number, keys, meanings)
-        return Walked(rows, times_ms, latencies_ms, meanings, cells.extents[: count * EXTENT_WORDS])
+        return WalkedEvents(rows, times_ms, latencies_ms, meanings, cells.extents[: count * EXTENT_WORDS])
 
 
 AnyPlan = Plan | EventPlan

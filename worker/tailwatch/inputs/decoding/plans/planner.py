@@ -14,7 +14,7 @@ from tailwatch.inputs.decoding.plans.avro import plan_avro
 from tailwatch.inputs.decoding.plans.json import lone_json_event, plan_json
 from tailwatch.inputs.decoding.plans.lines import LineWalker
 from tailwatch.inputs.decoding.plans.plan import EventPlan, LoneEvent, Plan, Walker
-from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, PlanTable, WantedValue
 from tailwatch.inputs.decoding.plans.zones import zone_table
 from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP, FieldMapping, NamedField
 from tailwatch.model.writer_schema import WriterSchema
@@ -41,7 +41,7 @@ class Planner:
         labels = [name for name in mapping.wanted_labels if name not in mapping.made_labels]
         self._cells = dict(zip(paths, count(0, 2)))
         self._label_cells = dict(zip(labels, count(2 * len(paths), 2)))
-        self._wanted = Wanted(
+        self._wanted = WantedValue(
             below=frozenset((path, cell) for path, cell in self._cells.items() if path not in _FROM_KAFKA),
             exact=frozenset((("labels", name), cell) for name, cell in self._label_cells.items()),
         )

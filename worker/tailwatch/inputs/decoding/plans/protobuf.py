@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from tailwatch.inputs.decoding.plans.table import NO_CELL, NOTHING, NoPlan, PlanTable, Wanted
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NOTHING, NoPlan, PlanTable, WantedValue
 from tailwatch.native import cells
 from tailwatch.native import protobuf_walker as actions
 from tailwatch.native.protobuf_walker import FIXED32, FIXED64, LENGTH_PREFIXED, VARINT
@@ -34,7 +34,7 @@ _TIME_KINDS = {"google.protobuf.Timestamp": cells.INSTANT, "google.protobuf.Dura
 _KEY, _VALUE = 1, 2  # the fields of a map's entry
 
 
-def plan_protobuf(table: PlanTable, descriptor: Any, wanted: Wanted, timing_cells: set[int]) -> int:
+def plan_protobuf(table: PlanTable, descriptor: Any, wanted: WantedValue, timing_cells: set[int]) -> int:
     planner = ProtobufPlanner(table, timing_cells)
     return planner.field(actions.EVENT, cell=0, detail=planner.message(descriptor, wanted.members()))
 
@@ -59,7 +59,7 @@ class ProtobufPlanner:
         return self._table.add(action, wire_type, mark, cell, tag, detail)
 
     def message(
-        self, descriptor: Any, members: Mapping[str, Wanted], given: Mapping[int, int] | None = None
+        self, descriptor: Any, members: Mapping[str, WantedValue], given: Mapping[int, int] | None = None
     ) -> int:
         """`given` has fields that are planned already, by number."""
         given = given or {}
@@ -93,7 +93,7 @@ class ProtobufPlanner:
         self._table.words[at + actions.DEFAULTS] = self._table.add(*defaults, -1) if defaults else 0
         return at
 
-    def _member(self, field: Any, wanted: Wanted, mark: int, defaults: list[int]) -> int:
+    def _member(self, field: Any, wanted: WantedValue, mark: int, defaults: list[int]) -> int:
         """0 to skip it unseen. If the field has a value even when absent, that is added to `defaults`."""
         if field.type == Field.TYPE_GROUP:
             return self.defer
@@ -108,7 +108,7 @@ class ProtobufPlanner:
             defaults += (wanted.cell, self._table.new_opaque_tag() if field.has_default_value else tag)
         return planned
 
-    def scalar(self, field: Any, wanted: Wanted, mark: int) -> tuple[int, int]:
+    def scalar(self, field: Any, wanted: WantedValue, mark: int) -> tuple[int, int]:
         """The field of the plan, and the tag of its values."""
         if field.type in _NUMBERS:
             wire_type, action, tag, detail = _NUMBERS[field.type]
@@ -132,7 +132,7 @@ class ProtobufPlanner:
         }
         return self.field(actions.PAIR, tag=rest(other_values, []), detail=self._table.add_names(entries))
 
-    def _repeated(self, field: Any, wanted: Wanted) -> int:
+    def _repeated(self, field: Any, wanted: WantedValue) -> int:
         if wanted.cell != NO_CELL:
             raise NoPlan
         inner = field.message_type
@@ -158,7 +158,7 @@ class ProtobufPlanner:
             values[name] = self._member(value, one, self._table.new_mark(), defaults), defaults
         return self.pairs(values, self._member(value, NOTHING, 0, []))
 
-    def _inner(self, descriptor: Any, wanted: Wanted) -> int:
+    def _inner(self, descriptor: Any, wanted: WantedValue) -> int:
         kind = _TIME_KINDS.get(descriptor.full_name)
         if kind and wanted.cell != NO_CELL and not wanted.members():
             cell = self._claim(wanted.cell)

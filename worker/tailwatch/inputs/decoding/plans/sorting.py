@@ -17,23 +17,23 @@ from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
 from tailwatch.model.columns import Records
 from tailwatch.model.validity import MAX_RECORD_BYTES, Invalid
 from tailwatch.model.writer_schema import WriterSchema
-from tailwatch.native.cells import Values
+from tailwatch.native.cells import RecordValues
 from tailwatch.native.framing import FIRST_PREFIX, HEADS, NO_HEAD, number_heads
 from tailwatch.runtime.registry import id_size
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     plan: AnyPlan | None
     prefix_bytes: int = 0  # before the datum
     message_indexes: bytes = b""  # the last of those bytes, in Protobuf that is framed for a registry
 
 
-_PLAIN = Layout(None)
+_PLAIN = RecordLayout(None)
 _MOST_MESSAGES_A_SCHEMA = 8  # in one batch
 _RESOURCE_SPANS_TAG = b"\n"
 
 
-class Sorter:
+class RecordSorter:
     def __init__(self, settings: Settings, plain: PlainDecoder) -> None:
         self._plain = plain
         self._planner = Planner(settings.input, plain.mapping)
@@ -41,16 +41,16 @@ class Sorter:
         self._reads_spans = settings.input.format == "otlp"
         self._has_registry = bool(settings.registry.url) and not self._reads_spans
         self._plan = lru_cache(maxsize=256)(_plan_or_none)
-        self._by_first_byte: dict[int, Layout] = {NO_HEAD: _PLAIN}
+        self._by_first_byte: dict[int, RecordLayout] = {NO_HEAD: _PLAIN}
 
-    def sort(self, records: Records, values: Values) -> Iterator[tuple[AnyPlan | None, Values]]:
+    def sort(self, records: Records, values: RecordValues) -> Iterator[tuple[AnyPlan | None, RecordValues]]:
         """None stands for the plain decoder. Raises RegistryUnavailable."""
         for header, rows in self._by_header(records, values.rows):
             for layout, own in self._by_head(records, values._replace(rows=rows), header):
                 if len(own):
                     yield layout.plan, values._replace(rows=own, prefix_bytes=layout.prefix_bytes)
 
-    def guess(self, records: Records, values: Values) -> tuple[EventPlan, Values] | None:
+    def guess(self, records: Records, values: RecordValues) -> tuple[EventPlan, RecordValues] | None:
         """If the first record is one of our own events, all may be, and then they need no sorting."""
         header = load_schema("event").header
         if (records.value(values.rows[0]) or b"").startswith(header):
@@ -70,12 +70,14 @@ class Sorter:
         groups = np.split(ordered, by_row[ordered].searchsorted(range(1, len(numbers))))
         yield from zip(numbers, groups, strict=True)
 
-    def _by_head(self, records: Records, values: Values, header: bytes) -> Iterator[tuple[Layout, Ints]]:
+    def _by_head(
+        self, records: Records, values: RecordValues, header: bytes
+    ) -> Iterator[tuple[RecordLayout, Ints]]:
         rows = values.rows
         heads, examples = np.empty(len(rows), np.int16), np.full(HEADS, -1)
         number_heads(values, self._has_registry and not header, MAX_RECORD_BYTES, heads, examples)
         known = {NO_HEAD: _PLAIN} if header else self._by_first_byte
-        heads_by_layout: dict[Layout, list[int]] = defaultdict(list)
+        heads_by_layout: dict[RecordLayout, list[int]] = defaultdict(list)
         for head in np.flatnonzero(examples >= 0).tolist():
             layout = known.get(head) or self._layout(records.value(examples[head]) or b"", header)
             heads_by_layout[layout].append(head)
@@ -90,8 +92,8 @@ class Sorter:
             yield from self._by_message(records, rows.compress(is_own.take(heads)), layout, header)
 
     def _by_message(
-        self, records: Records, rows: Ints, layout: Layout, header: bytes
-    ) -> Iterator[tuple[Layout, Ints]]:
+        self, records: Records, rows: Ints, layout: RecordLayout, header: bytes
+    ) -> Iterator[tuple[RecordLayout, Ints]]:
         """A Protobuf schema has several messages, and the bytes after the frame say which one this is."""
         for _ in range(_MOST_MESSAGES_A_SCHEMA):
             if not layout.message_indexes:
@@ -108,45 +110,49 @@ class Sorter:
             layout = self._layout(records.value(rows[0]) or b"", header)
         yield _PLAIN, rows
 
-    def _layout(self, value: bytes, header: bytes) -> Layout:
+    def _layout(self, value: bytes, header: bytes) -> RecordLayout:
         planner, schema, event_header = self._planner, self._plain.own_schema, load_schema("event").header
         if value.startswith(event_header):
-            return Layout(self._events, len(event_header))
+            return RecordLayout(self._events, len(event_header))
         if value.startswith(load_schema("upload").header):
             return _PLAIN
         if self._reads_spans:
-            return Layout(self._plan(planner.spans)) if value.startswith(_RESOURCE_SPANS_TAG) else _PLAIN
+            return (
+                RecordLayout(self._plan(planner.spans)) if value.startswith(_RESOURCE_SPANS_TAG) else _PLAIN
+            )
         if self._has_registry and (header or value.startswith(FRAME_MAGIC)):
             try:
                 return self._framed_layout(value, header)
             except Invalid:
                 return _PLAIN
         if self._plain.lines:
-            return Layout(self._plan(planner.lines))
+            return RecordLayout(self._plan(planner.lines))
         if isinstance(schema, WriterSchema):
             prefix_bytes = len(schema.header) if value.startswith(schema.header) else 0
-            return Layout(self._plan(planner.avro, schema), prefix_bytes)
+            return RecordLayout(self._plan(planner.avro, schema), prefix_bytes)
         if schema:
-            return Layout(self._plan(planner.protobuf, schema.message))
+            return RecordLayout(self._plan(planner.protobuf, schema.message))
         if value[0] & 0x81 == 0x80:
-            return Layout(self._events)
-        return Layout(self._plan(planner.json)) if value[0] in b"{[ \t\r\n" else _PLAIN
+            return RecordLayout(self._events)
+        return RecordLayout(self._plan(planner.json)) if value[0] in b"{[ \t\r\n" else _PLAIN
 
-    def _framed_layout(self, value: bytes, header: bytes) -> Layout:
+    def _framed_layout(self, value: bytes, header: bytes) -> RecordLayout:
         planner, start = self._planner, 0 if header else FRAME_BYTES
         frame = header or value[:start]
         writer = self._plain.writer(frame)
         if writer is None:
-            return Layout(self._plan(planner.json), start)
+            return RecordLayout(self._plan(planner.json), start)
         if not isinstance(writer, WriterSchema):
             message, end = writer.locate(frame + value[start:], id_size(frame))
             end += start - len(frame)
             return (
-                Layout(self._plan(planner.protobuf, message), end, value[start:end]) if end >= 0 else _PLAIN
+                RecordLayout(self._plan(planner.protobuf, message), end, value[start:end])
+                if end >= 0
+                else _PLAIN
             )
         if self._plain.is_event(writer):
-            return Layout(self._events, start)
-        return _PLAIN if writer.is_upload else Layout(self._plan(planner.avro, writer), start)
+            return RecordLayout(self._events, start)
+        return _PLAIN if writer.is_upload else RecordLayout(self._plan(planner.avro, writer), start)
 
 
 def _plan_or_none(make: Callable[..., Plan], *schema: Any) -> Plan | None:

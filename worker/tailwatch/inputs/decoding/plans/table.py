@@ -17,7 +17,7 @@ class NoPlan(Exception):
     """These records are all for the plain decoder."""
 
 
-class Wanted(NamedTuple):
+class WantedValue(NamedTuple):
     """What the settings want of one value: itself, and what lies at some paths below it."""
 
     cell: int = NO_CELL
@@ -29,7 +29,7 @@ class Wanted(NamedTuple):
     def is_anything(self) -> bool:
         return self.cell != NO_CELL or bool(self.below or self.exact)
 
-    def members(self) -> dict[str, "Wanted"]:
+    def members(self) -> dict[str, "WantedValue"]:
         """Of an object, by name. Any dot may step into a member, or be part of a member's name."""
         cells = dict(self.below)
         below, exact = defaultdict(set), defaultdict(set)
@@ -42,16 +42,16 @@ class Wanted(NamedTuple):
             elif cells.setdefault(name, cell) != cell:
                 raise NoPlan
         return {
-            name: Wanted(cells.get(name, NO_CELL), frozenset(below[name]), frozenset(exact[name]))
+            name: WantedValue(cells.get(name, NO_CELL), frozenset(below[name]), frozenset(exact[name]))
             for name in sorted({*cells, *below, *exact})
         }
 
-    def values_by_key(self) -> dict[str, "Wanted"]:
+    def values_by_key(self) -> dict[str, "WantedValue"]:
         """Of a list of {key, value} pairs."""
-        return Wanted(below=self.below).members()
+        return WantedValue(below=self.below).members()
 
 
-NOTHING = Wanted()
+NOTHING = WantedValue()
 
 
 class PlanTable:

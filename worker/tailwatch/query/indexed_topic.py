@@ -11,8 +11,8 @@ from tailwatch.core.slo.patterns import is_plain, matches
 from tailwatch.kafka.follow import MissingTopic
 from tailwatch.kafka.routing import partition_of
 from tailwatch.query.archive import Archive, StillReading
-from tailwatch.query.indexes import DigestIndex, Stored, TopicIndex
-from tailwatch.query.log import Entry, OutputPartition
+from tailwatch.query.indexes import DigestIndex, StoredDigest, TopicIndex
+from tailwatch.query.log import LogEntry, OutputPartition
 
 Index = TypeVar("Index", bound=TopicIndex)
 
@@ -21,7 +21,7 @@ _LAST_ROLLUPS = 20
 _WORTH_SHEDDING_BYTES = 16 << 20
 
 
-class Source(Generic[Index]):
+class IndexedTopic(Generic[Index]):
     """`kind` tells apart the indexes of one topic and the same services. The deadline is monotonic."""
 
     def __init__(
@@ -142,8 +142,8 @@ class Source(Generic[Index]):
 
 def digest_source(
     archive: Archive, services: tuple[str, ...], deadline: float = math.inf
-) -> Source[DigestIndex]:
-    def read_again(topic: str, number: int, offsets: range) -> Iterator[Stored]:
+) -> IndexedTopic[DigestIndex]:
+    def read_again(topic: str, number: int, offsets: range) -> Iterator[StoredDigest]:
         for entries, _ in archive.log.read(OutputPartition(topic, number), offsets, _key_test(services)):
             yield from _readable(archive, entries)
 
@@ -151,10 +151,10 @@ def digest_source(
         check_size = partial(archive.check_records, topic)
         return DigestIndex(topic, archive.buckets, partial(read_again, topic), check_size)
 
-    return Source(archive, services, "digests", new_index, deadline)
+    return IndexedTopic(archive, services, "digests", new_index, deadline)
 
 
-def _readable(archive: Archive, entries: list[Entry]) -> Iterator[Stored]:
+def _readable(archive: Archive, entries: list[LogEntry]) -> Iterator[StoredDigest]:
     for entry in entries:
         with suppress(ValueError):
             yield archive.reader.stored(entry.value)

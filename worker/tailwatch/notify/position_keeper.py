@@ -7,7 +7,12 @@ from weakref import WeakKeyDictionary
 
 from confluent_kafka import KafkaException
 
-from tailwatch.kafka.delivery_positions import SUMMARY_LIFETIME_MS, DeliveryPositions, Position, Undelivered
+from tailwatch.kafka.delivery_positions import (
+    SUMMARY_LIFETIME_MS,
+    DeliveryPositions,
+    Position,
+    UndeliveredAlerts,
+)
 from tailwatch.model.errors import TailwatchError
 from tailwatch.notify.metrics import DeliveryMetrics
 from tailwatch.notify.outbox import Outbox
@@ -21,17 +26,17 @@ _RESAVE_SUMMARY_S = SUMMARY_LIFETIME_MS / 5000
 _WARN_EVERY_S = 10
 
 
-class Bookkeeper:
+class PositionKeeper:
     def __init__(self, positions: DeliveryPositions, metrics: DeliveryMetrics) -> None:
         self._positions, self._metrics = positions, metrics
         self._saved: WeakKeyDictionary[Outbox, tuple[Position, float]] = WeakKeyDictionary()
-        self._summaries: dict[int, tuple[int, dict[str, Undelivered]]] = {}
+        self._summaries: dict[int, tuple[int, dict[str, UndeliveredAlerts]]] = {}
         self._summarised_at_s = 0.0
         self._warned_at_s = -float(_WARN_EVERY_S)
 
     def save(self, targets: Iterable[Target]) -> None:
         """Whatever has changed. Blocks."""
-        summaries: dict[int, tuple[int, dict[str, Undelivered]]] = {}
+        summaries: dict[int, tuple[int, dict[str, UndeliveredAlerts]]] = {}
         try:
             for target in targets:
                 with target.lock:
@@ -58,7 +63,7 @@ class Bookkeeper:
             self._positions.save(target.endpoint.stored_as, {partition: position})
             self._saved[outbox] = position, time.monotonic()
 
-    def _save_summaries(self, summaries: dict[int, tuple[int, dict[str, Undelivered]]]) -> None:
+    def _save_summaries(self, summaries: dict[int, tuple[int, dict[str, UndeliveredAlerts]]]) -> None:
         is_stale = time.monotonic() - self._summarised_at_s > _RESAVE_SUMMARY_S
         if summaries and (summaries != self._summaries or is_stale):
             self._positions.save_summary(summaries)

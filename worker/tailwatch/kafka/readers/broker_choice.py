@@ -14,7 +14,7 @@ _FOLLOWER_LEASE_S = 10
 _WARN_OF_QUOTA_EVERY_S = 300
 
 
-class Routes:
+class BrokerChoice:
     def __init__(self, rack: str | None, positions: Positions) -> None:
         self._rack = rack or ""
         self._positions = positions

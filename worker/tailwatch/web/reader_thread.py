@@ -9,7 +9,7 @@ import orjson
 
 from tailwatch.config.settings import Settings
 from tailwatch.model.errors import TailwatchError
-from tailwatch.query.log import Log
+from tailwatch.query.log import OutputLog
 
 IDLE_S = 300.0
 MAX_WAITING = 32
@@ -17,16 +17,18 @@ MAX_WAITING = 32
 View = TypeVar("View")
 
 
-class Reading(Generic[View]):
+class ReaderThread(Generic[View]):
     """One thread with one view of Kafka, which bounds the memory and time that requests take from the job.
 
     Connects at the first request. Drops the view after IDLE_S without one, or when the settings change.
     """
 
-    def __init__(self, new_view: Callable[[Settings, Log], View], in_force: Callable[[], Settings]) -> None:
+    def __init__(
+        self, new_view: Callable[[Settings, OutputLog], View], in_force: Callable[[], Settings]
+    ) -> None:
         self._new_view, self._in_force = new_view, in_force
         self._thread = ThreadPoolExecutor(1, "query")
-        self._opened: tuple[Settings, Log, View] | None = None
+        self._opened: tuple[Settings, OutputLog, View] | None = None
         self._waiting = 0
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -56,7 +58,7 @@ class Reading(Generic[View]):
         settings = self._in_force()
         if not self._opened or self._opened[0] is not settings:
             self._let_go()
-            log = Log(settings)
+            log = OutputLog(settings)
             self._opened = settings, log, self._new_view(settings, log)
         return self._opened[2]
 

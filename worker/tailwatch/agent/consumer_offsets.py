@@ -11,11 +11,11 @@ from faust.types import TP
 from tailwatch.agent.faust_overrides import App
 from tailwatch.agent.partition import Partition
 
-_STEER_S = 1.0
+_SEEK_CHECK_S = 1.0
 _GROUP_COMMIT_S = 5.0
 
 
-class Steering:
+class ConsumerOffsets:
     """`partitions` is the agent's own mapping, which it changes under `lock`."""
 
     def __init__(self, app: App, topic: str, partitions: Mapping[int, Partition], lock: asyncio.Lock) -> None:
@@ -41,7 +41,7 @@ class Steering:
         """Faust can drop fetched records. A partition then stands still until they are fetched again."""
         stood_at: dict[Partition, int] = {}
         while True:
-            await asyncio.sleep(_STEER_S)
+            await asyncio.sleep(_SEEK_CHECK_S)
             for partition, offset in stood_at.items():
                 if partition.next_offset == offset and self._partitions.get(partition.number) is partition:
                     with suppress(KafkaError):
