@@ -4,6 +4,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.programs import CACHE, REPOSITORY, require
 
 LAST_RELEASE = "a651638"
@@ -15,9 +17,11 @@ def release_path(revision=LAST_RELEASE):
     if not home.exists():
         home.parent.mkdir(parents=True, exist_ok=True)
         git = [require("git"), "-C", REPOSITORY, "archive", revision, "worker", "schemas"]
-        archive = subprocess.run(git, check=True, stdout=subprocess.PIPE).stdout
+        archive = subprocess.run(git, capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"this copy's git history lacks {revision}: {archive.stderr.decode().strip()}")
         draft = Path(tempfile.mkdtemp(dir=home.parent))
-        subprocess.run([require("tar"), "-x", "-C", draft], input=archive, check=True)
+        subprocess.run([require("tar"), "-x", "-C", draft], input=archive.stdout, check=True)
         # It looks up this package at start, only to serve its page's chart library.
         stand_in = draft / "worker" / "youplot-0.dist-info"
         stand_in.mkdir()

@@ -1,0 +1,3 @@
+from tests.support.collector import collector_program
+
+print(collector_program())
