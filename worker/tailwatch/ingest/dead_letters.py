@@ -24,9 +24,8 @@ class RejectedParts(NamedTuple):
 def letter_headers(records: Records, reject: Reject) -> dict[str, str | bytes | None]:
     headers: dict[str, str | bytes | None] = {}
     if schema_id := records.schema_ids.get(reject.row):
-        headers[SCHEMA_ID_HEADER.removeprefix("__")] = (
-            schema_id  # under its own name it would describe the letter
-        )
+        # Under its own name, the header would describe the dead letter itself.
+        headers[SCHEMA_ID_HEADER.removeprefix("__")] = schema_id
     if reject.parts:
         # As bits, so that no record's list is too long for a header.
         bits = sum(1 << position for position in reject.parts)

@@ -36,9 +36,8 @@ MESSAGE = 0  # DETAIL is the message, for this action and the next three
 GROUP = 1  # a resource and its events, in any order. They share the cells before CELL
 RESOURCE = 2
 EVENT = 3  # CELL is the first of the cells that are its own
-PAIR = (
-    4  # DETAIL lists the wanted keys, and gives for each a field whose DETAIL describes the rest of the pair
-)
+# DETAIL lists the wanted keys, and gives for each a field whose DETAIL describes the rest of the pair.
+PAIR = 4
 STRING = 5  # if DETAIL is set, the plan goes on into any JSON in it, so that is deferred
 NUMBER = 6  # DETAIL is the highest, or -1 for any 64 bits
 ZIGZAG, FLOAT32 = 7, 8  # likewise

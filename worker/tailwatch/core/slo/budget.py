@@ -30,7 +30,7 @@ _BURNS: dict[Kind, tuple[tuple[int, int, float], ...]] = {
 BURN_KINDS = tuple(_BURNS)
 
 
-class BurnRule(NamedTuple):
+class BurnCounts(NamedTuple):
     long: Counts
     short: Counts
     limit: float  # the burn rate that both must pass
@@ -105,7 +105,7 @@ class Budget:
         rows: Ints | slice = _EVERY_ROW,
         fine_since_ms: int = NEVER,
         ahead_ms: int | None = None,
-    ) -> list[BurnRule]:
+    ) -> list[BurnCounts]:
         """Roll-ups fill only the hourly buckets, so a long span from before `fine_since_ms` uses those."""
 
         def counts(length_ms: int, hourly: bool) -> Counts:
@@ -114,7 +114,7 @@ class Budget:
             return self._burns[step_ms].counts(TrailingSpan(length_ms, step_ms), rows, ahead_ms)
 
         return [
-            BurnRule(
+            BurnCounts(
                 counts(long_ms, self.now_ms - long_ms < fine_since_ms),
                 counts(short_ms, False),
                 # Below 1, a short period would page for a service that meets its objective.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.core.chance import beyond_luck
-from tailwatch.core.slo.budget import BurnRule
+from tailwatch.core.slo.budget import BurnCounts
 from tailwatch.core.slo.counting import burn_rate
 from tailwatch.core.slo.objectives import Rule
 from tailwatch.core.slo.window_counts import Counts, Spans
@@ -43,7 +43,7 @@ def quantile_condition(rule: Rule, spans: Spans, judged: Bools, has_full_day: bo
     return Condition(in_short | in_long, healthy, short.where(in_short, long))
 
 
-def burn_condition(rule: Rule, burns: list[BurnRule], judged: Bools) -> Condition:
+def burn_condition(rule: Rule, burns: list[BurnCounts], judged: Bools) -> Condition:
     breach, healthy, shown = np.zeros_like(judged), np.ones_like(judged), burns[0].long
     for long, short, limit in burns:
         burning = judged & ~breach

@@ -9,7 +9,7 @@ import numpy as np
 
 from tailwatch.core.catalog import NumberedSeries, SeriesCatalog
 from tailwatch.core.slo.alarms import AlarmOutcome
-from tailwatch.core.slo.budget import BurnRule
+from tailwatch.core.slo.budget import BurnCounts
 from tailwatch.core.slo.conditions import burn_condition, quantile_condition
 from tailwatch.core.slo.counting import BAD, COUNT_KINDS, TOTAL, count_table
 from tailwatch.core.slo.evidence_buffer import BufferedWindow, EvidenceParts
@@ -127,7 +127,9 @@ class OpenWindows:
                 breach, _, shown = quantile_condition(rule, spans, judged)
             else:
                 burns = tracker.burns(kind, rows, end_ms)
-                ahead = [BurnRule(long.plus(added), short.plus(added), limit) for long, short, limit in burns]
+                ahead = [
+                    BurnCounts(long.plus(added), short.plus(added), limit) for long, short, limit in burns
+                ]
                 breach, _, shown = burn_condition(rule, ahead, judged)
             breach &= [not tracker.alarms.is_firing(kind, series_index.series[row]) for row in rows.tolist()]
             if len(fired := rows[breach]):

@@ -86,9 +86,8 @@ class Judge:
         self._event_ms = self._expired_ms = self._closed_ms  # when silence, and expiry, were last checked
         self._clock_ms = (past_until_ms or NEVER) if self._closed_ms == NEVER else self._closed_ms
         self._wall_ms: int | None = None
-        self.counted: list[CountedWindow] | None = (
-            None  # if set to a list, every window's counts are added to it
-        )
+        # If set to a list, every window's counts are added to it.
+        self.counted: list[CountedWindow] | None = None
 
     def close_window(
         self, start_ms: int, end_ms: int, series: Sequence[Series], digests: Digests, evidence: EvidenceParts

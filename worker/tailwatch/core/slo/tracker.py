@@ -7,7 +7,7 @@ import numpy as np
 from tailwatch.core.slo.alarms import KINDS, AlarmChange, AlarmOutcome, Alarms, Turn
 from tailwatch.core.slo.awaited import AwaitedServices
 from tailwatch.core.slo.basis import PartitionContext, reopen, stored_basis
-from tailwatch.core.slo.budget import BURN_KINDS, Budget, BudgetRemaining, BurnRule
+from tailwatch.core.slo.budget import BURN_KINDS, Budget, BudgetRemaining, BurnCounts
 from tailwatch.core.slo.conditions import Condition, burn_condition, misses, quantile_condition
 from tailwatch.core.slo.objectives import DAY_MS, Rule
 from tailwatch.core.slo.recent import RecentWindows
@@ -68,7 +68,7 @@ class ObjectiveTracker:
             return not self.removed and self.now_ms - self.basis.fine_since_ms >= _HISTORY_PATIENCE_MS
         return not self.removed
 
-    def burns(self, kind: Kind, rows: Ints | slice, ahead_ms: int | None = None) -> list[BurnRule]:
+    def burns(self, kind: Kind, rows: Ints | slice, ahead_ms: int | None = None) -> list[BurnCounts]:
         return self.budget.burns(kind, rows, self.basis.fine_since_ms, ahead_ms)
 
     def budgets(self, rows: Ints, added: Ints | None = None) -> list[BudgetRemaining]:
