@@ -26,7 +26,8 @@ class _FolderCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         FunctionCache.__init__(self, function)
-        self._cache_file._source_stamp = _SOURCES
+        # Numba compares this before it loads the index, which may name classes that no longer exist.
+        self._cache_file._version = (numba.__version__, _SOURCES)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Code with bounds checks is kept apart from code without."""
