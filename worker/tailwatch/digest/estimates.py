@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.arrays import Floats, Ints, offsets_of
+from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of
 from tailwatch.digest.columns import MANTISSA_BITS, Columns, cut_keys, grid_cells, row_keys, take
-from tailwatch.digest.shape import P9999_BAND, rank
+from tailwatch.digest.shape import P999_BAND, P9999_BAND, rank
 
 # A centroid is taken to reach at most this many times further on one side of its mean than on the other.
 # Anything more lopsided is a cliff, and interpolating across it would invent values.
@@ -38,7 +38,10 @@ def values_at(columns: Columns, rows: Ints, ranks: Ints) -> Floats:
         low, high = _reach(columns, own_rows, at, offsets)
         low, high = _narrow_in_band(columns, own_rows, at, before[at] - before[offsets[own_rows]], low, high)
         across = (positions[mixed] - before[at] - 0.5) / columns.weights[at]
-        estimates[mixed] = _interpolate(low, mean, high, across, columns.weights[at])
+        # In the tail, a mean leans because of a cliff or a timeout beside it, and that is no curve.
+        in_body = ranks[mixed] < P999_BAND.low * columns.heads["count"][own_rows]
+        may_curve = in_body & (columns.weights[at] > LIGHT_WEIGHT)
+        estimates[mixed] = _interpolate(low, mean, high, across, may_curve)
     return _exact_at_ends(columns, rows, ranks, estimates)
 
 
@@ -92,7 +95,7 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     return np.maximum(at_least, in_doubt), np.minimum(at_most, heads["count"] - in_doubt)
 
 
-def _interpolate(low: Floats, mean: Floats, high: Floats, across: Floats, weights: Ints) -> Floats:
+def _interpolate(low: Floats, mean: Floats, high: Floats, across: Floats, may_curve: Bools) -> Floats:
     """From `low` to `high` as `across` goes from 0 to 1.
 
     Straight through the mean, or, where values clearly thin out, on the parabola whose average is the mean.
@@ -101,7 +104,7 @@ def _interpolate(low: Floats, mean: Floats, high: Floats, across: Floats, weight
     straight = mean + side * np.where(side < 0, mean - low, high - mean)
     with np.errstate(over="ignore"):
         curved = low + across * (width + 3 * (1 - across) * lean)
-    is_curved = (np.abs(lean) > LEAST_LEAN * width) & (weights > LIGHT_WEIGHT)
+    is_curved = may_curve & (np.abs(lean) > LEAST_LEAN * width)
     values: Floats = np.minimum(np.maximum(np.where(is_curved, curved, straight), low), high)
     return values
 
