@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tailwatch.digest import Digests, Shape, rank
+from tailwatch.digest import Digests, Shape, TDigest, rank
 from tailwatch.digest.compress import CHUNK_CENTROIDS
 from tailwatch.digest.shape import SCALES, as_cuts
 from tailwatch.digest.sorting import sort_in_rows
@@ -155,3 +155,14 @@ def test_a_merge_too_large_for_one_chunk_gives_each_row_its_own_parts():
         Digests.merge([parts], [targets], 40, Shape()).to_bytes()
         == Digests.concatenate(one_by_one).to_bytes()
     )
+
+
+@pytest.mark.parametrize("seed", [14, 17, 18])
+def test_requests_cut_off_by_a_timeout_do_not_end_up_in_one_centroid(seed):
+    random, hour, timed_out = np.random.default_rng(seed), TDigest(), 0
+    for _ in range(360):
+        late = 3000 + random.exponential(2, random.poisson(6))
+        hour.merge(TDigest(np.append(random.lognormal(3, 1, 3000), late)))
+        timed_out += len(late)
+    means, weights, *_ = hour.centroids()
+    assert weights[means > 3000].max() < timed_out / 4

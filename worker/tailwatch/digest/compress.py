@@ -27,6 +27,8 @@ CHUNK_CENTROIDS = 49_152
 UNCOMPRESSED_SIZE = 4
 # Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
 OVERLAP_SLOPE = 0.7
+# They are joined only while they weigh at most this many times as much as the centroids on either side.
+MOST_OVERLAP_WEIGHT = 3
 
 # Comparing this many values with a cut takes as long as searching one row for it.
 _VALUES_PER_SEARCH = 3000
@@ -227,6 +229,10 @@ def _overlaps(joined: _Sorted) -> Bools:
     overlaps = np.zeros(len(slopes), bool)
     overlaps[1:-1] = slopes[1:-1] < OVERLAP_SLOPE * np.minimum(slopes[:-2], slopes[2:])
     overlaps[1:-1] &= joined.mixed[:-1] & joined.mixed[1:]
+    # Just past a cliff every edge looks so, and one centroid would swallow the rest, merge by merge.
+    pair_weights = joined.ranks[3:-1] - joined.ranks[1:-3]
+    beside_weights = joined.ranks[4:] - joined.ranks[:-4] - pair_weights
+    overlaps[2:-2] &= pair_weights <= MOST_OVERLAP_WEIGHT * beside_weights
     return overlaps
 
 
