@@ -7,6 +7,7 @@ import argparse
 import ctypes
 import time
 from ctypes.util import find_library
+from statistics import geometric_mean
 
 import cramjam
 import numba
@@ -25,6 +26,8 @@ COMPRESS = {
     SNAPPY: lambda data: bytes(cramjam.snappy.compress_raw(data)),
 }
 _LZ4F_VERSION = 100
+# Too many for the processor to learn their branches by heart, as it could not on a real topic.
+EVENTS = 100_000
 
 
 def _function(library, name, arguments):
@@ -64,7 +67,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=30, help="the fastest counts")
     repeats = parser.parse_args().repeats
     plain, traced = (
-        Fleet(trace_ids=ids).events(5000, past_hour_ms(), past_hour_ms() + 20) for ids in (False, True)
+        Fleet(trace_ids=ids).events(EVENTS, past_hour_ms(), past_hour_ms() + EVENTS // 280)
+        for ids in (False, True)
     )
     loads = {
         "Avro": (plain, plain.avro(), 1000),
@@ -74,13 +78,14 @@ def main():
     }
     rows, targets = [], []
     for codec, name in ((LZ4, "LZ4"), (SNAPPY, "Snappy")):
+        ratios = []
         for load, (events, values, batch_records) in loads.items():
             ours_ns, library_ns = time_both_ns(codec, events, values, batch_records, repeats)
-            rows.append([f"{name}, {load}", f"{ours_ns:.1f}", f"{library_ns:.1f}"])
-            targets.append(
-                Target(f"{name}, {load}: speed against the library", library_ns / ours_ns, "over", 1)
-            )
-    print(table(["CPU time an event, in ns", "Ours", "Library"], rows), end="\n\n")
+            ratios.append(library_ns / ours_ns)
+            rows.append([f"{name}, {load}", f"{ours_ns:.1f}", f"{library_ns:.1f}", f"{ratios[-1]:.2f}x"])
+        # One decoder serves every load, so it is kept or replaced by their mean.
+        targets.append(Target(f"{name}: speed against the library", geometric_mean(ratios), "over", 1))
+    print(table(["CPU time an event, in ns", "Ours", "Library", "Speed"], rows), end="\n\n")
     conclude(targets)
 
 
