@@ -108,12 +108,13 @@ def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row:
                 resource_start, resource_end = start, at
             if depth + 4 > STACK_SIZE:
                 return UNSURE
-            put(stack, depth, message)
-            put(stack, depth + 1, end)
-            put(stack, depth + 2, marks)
-            put(stack, depth + 3, at)
-            message, at, end, marks, depth = detail, start, stop, 0, depth + 4
-            _fill_defaults(table, get(table, message + DEFAULTS), words, first_word)
+            if action != PAIR or not _is_idle_value(data, start, stop, table, detail):
+                put(stack, depth, message)
+                put(stack, depth + 1, end)
+                put(stack, depth + 2, marks)
+                put(stack, depth + 3, at)
+                message, at, end, marks, depth = detail, start, stop, 0, depth + 4
+                _fill_defaults(table, get(table, message + DEFAULTS), words, first_word)
         elif action == PACKED:
             if wire_type == LENGTH_PREFIXED and not _is_packed(data, start, at, detail):
                 return UNSURE
@@ -150,6 +151,22 @@ def _split_pair(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
         rest_end = rest_end if key_end == end else FAR
     is_key = number == _KEY_NUMBER and wire_type == LENGTH_PREFIXED and key_end <= end
     return key, key_end, rest, rest_end if is_key else FAR
+
+
+@inlined
+def _is_idle_value(data: Bytes, start: int, end: int, table: Ints, message: int) -> bool:
+    """Whether the rest of a pair is one sound scalar, bare or wrapped, that the plan skips. Most are."""
+    for _ in range(2):
+        number, wire_type, _bits, start, at = _read_field(data, start, end)
+        if at != end or get(table, message + DEFAULTS):
+            return False
+        field = get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
+        if not field:
+            return True
+        if get(table, field + ACTION) != MESSAGE or wire_type != LENGTH_PREFIXED:
+            return False
+        message = get(table, field + DETAIL)
+    return False
 
 
 @inlined
