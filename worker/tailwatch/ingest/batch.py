@@ -11,7 +11,7 @@ from tailwatch.model.errors import TailwatchError
 from tailwatch.model.records import DeadLetter
 
 _MOST_EVENTS = 500_000
-_MOST_BYTES = 36 << 20
+_MOST_BYTES = 72 << 20
 _MANY_SERIES = 1500
 _MOST_DEAD_LETTERS = 20_000
 # Leaves room for base64 within Kafka's default limit of 1 MB.

@@ -21,7 +21,7 @@ ROWS = 50_000
 # The largest batch, with all that ingest makes of it, must fit in the chart's ingest pod of 1 GiB.
 MAX_BATCH_BYTES = 192 << 20
 MAX_BATCH_RECORDS = 800_000
-_BLOCKS_A_FLUSH = 32  # ingest holds this many, and then frees them together
+_BLOCKS_A_FLUSH = 96  # ingest holds up to this many, and then frees them together
 
 _FAULTS = {
     BAD_CRC: "fails its CRC",
