@@ -44,6 +44,14 @@ class Cluster:
         broker = ConfigResource("broker", str(self._admin.list_topics(timeout=60).controller_id))
         return Path(self._admin.describe_configs([broker])[broker].result()["log.dirs"].value)
 
+    def warm(self, topic):
+        """Read the topic's files, or whoever reads it first would pay for bringing them into memory."""
+        buffer = bytearray(1 << 20)
+        for segment in self.log_directory().glob(f"{topic}-[0-9]/*.log"):
+            with segment.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
+
     def create_topic(self, topic):
         new = NewTopic(topic, PARTITIONS, config={"retention.ms": "-1"})
         self._admin.create_topics([new])[topic].result()

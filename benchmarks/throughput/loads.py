@@ -126,7 +126,6 @@ def _send_uploads(cluster, topic, count, span_ms):
     producer.flush()
 
 
-_own = partial(Load, size=0.3)
 _FRAMES = (b"\0\0\0\0\1", b"\0\0\0\0\2")
 _AVRO_FILE = ("--schema-file", str(foreign.SCHEMAS / "request-v1.avsc"))
 LOADS = {
@@ -138,14 +137,14 @@ LOADS = {
         Load("json", "JSON", json=True, target=1),
         Load("2k", "2,000 series", routes=10, flags=("--group-by", "route")),
         Load("20k", "20,000 series", routes=100, flags=("--group-by", "route")),
-        _own(
+        Load(
             "logs",
             "JSON access logs",
             writer=foreign.access_logs,
             flags=foreign.PLAIN_LOG_FLAGS,
             parser="log",
         ),
-        _own(
+        Load(
             "routes",
             "Logs by route",
             writer=foreign.access_logs,
@@ -154,14 +153,14 @@ LOADS = {
             excludes_health_checks=True,
             target=2,
         ),
-        _own(
+        Load(
             "avro-file",
             "Own Avro, schema file",
             writer=foreign.own_avro,
             flags=(*foreign.AVRO_FLAGS, *_AVRO_FILE),
             parser="avro",
         ),
-        _own(
+        Load(
             "avro-registry",
             "Own Avro, two versions",
             writer=partial(foreign.own_avro, frames=_FRAMES),
@@ -169,14 +168,14 @@ LOADS = {
             parser="avro",
             registry=True,
         ),
-        _own(
+        Load(
             "protobuf",
             "Own Protobuf",
             writer=foreign.own_protobuf,
             flags=foreign.PROTOBUF_FLAGS,
             parser="protobuf",
         ),
-        _own(
+        Load(
             "spans",
             "OTLP spans",
             events_a_record=foreign.SPANS_A_RECORD,

@@ -47,6 +47,7 @@ class Mark(NamedTuple):
 
 def measure(cluster, contender, load, base_events):
     topic = load.prepare(cluster, base_events)
+    cluster.warm(topic)
     with (
         cluster.new_prefix() as prefix,
         tempfile.TemporaryDirectory() as state_directory,
