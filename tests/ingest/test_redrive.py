@@ -50,9 +50,9 @@ def test_each_rejected_event_is_counted_once_however_often_and_however_redrive_r
         overtaken = Redrive(fixed, dry_run=False)
         shell = Shell(job.directory, job.bootstrap)
         dry_run, real_run = block_with("shell", "tailwatch redrive").splitlines()
-        assert "Would count 3 events" in shell.run(dry_run)
+        assert "Events that would count: 3;" in shell.run(dry_run)
         printed = shell.run(real_run)
-        assert "Counted 3 events" in printed
+        assert "Events counted: 3;" in printed
         assert "1 still rejected as no_service" in printed
         with pytest.raises(TailwatchError, match="another"):
             overtaken.run()

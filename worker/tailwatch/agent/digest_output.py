@@ -24,9 +24,8 @@ def digest_output(job: Job, spans: Iterable[ClosedSpan]) -> Iterator[OutgoingRec
             partitions = table.series.facts(partition_of_series, np.int32, job.partition_counts[topic])
             keys, values = table.series.facts(_key, object), job.writer.encode_digests(topic, table)
             fields = zip(repeat(topic), partitions.tolist(), keys.tolist(), values, repeat(None))
-            yield from map(
-                tuple.__new__, repeat(OutgoingRecord), fields
-            )  # Outgoing(...) takes thrice as long
+            # Calling the class itself takes three times as long.
+            yield from map(tuple.__new__, repeat(OutgoingRecord), fields)
 
 
 def _key(series: Series) -> bytes:

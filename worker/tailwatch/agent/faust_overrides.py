@@ -26,7 +26,7 @@ T = TypeVar("T")
 _FOLLOWS = "follows"
 _STOP_S = 3.0
 _LEAVE_S = 1.0
-_POLL_S = 0.1
+_POLL_S = 0.3
 # A subclass of a Faust service would otherwise narrate its life under this module's name.
 _FAUST_LOG = logging.getLogger("faust")
 _plain_getall = FetchResult.getall

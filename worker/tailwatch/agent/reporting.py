@@ -57,7 +57,8 @@ class Reporter:
             if closed.kind == "window":
                 self._requests.add(closed)
         for alert in output.alerts:
-            log.info("Alert %s: %s of %r", alert["state"], alert["objective"], alert["service"])
+            which = f"{alert['kind']}, {alert['labels']}" if alert["labels"] else alert["kind"]
+            log.info("Alert %s: %s of %r (%s)", alert["state"], alert["objective"], alert["service"], which)
         self._warn_of_overflow(output)
         self._note_percentiles(output)
         with self._percentiles_ms.timer:  # holds its clock still, so that nothing expires midway

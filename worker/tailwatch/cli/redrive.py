@@ -27,9 +27,9 @@ def redrive(settings: Settings, dry_run: DryRunFlag = False, as_json: JsonFlag =
         print_json({"type": "redrive", "dry_run": dry_run, **vars(result)})
         return
     out.print(
-        f"Of {result.letters:,} dead letters, {result.done_before:,} had been redriven before. "
-        f"{'Would count' if dry_run else 'Counted'} {result.events:,} events, "
-        f"and the filters left out {result.excluded_events:,}.",
+        f"Dead letters: {result.letters:,}; redriven before: {result.done_before:,}. "
+        f"Events {'that would count' if dry_run else 'counted'}: {result.events:,}; "
+        f"filtered out: {result.excluded_events:,}.",
         soft_wrap=True,
     )
     for reason, count in result.still_rejected.most_common():

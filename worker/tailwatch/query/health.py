@@ -60,9 +60,8 @@ class HealthChecker:
                 groups.input_topics if groups and "input_topic" not in self._settings.model_fields_set else ()
             )
             inputs = self._places("ingest", *(found or topics.inputs))
-            unknown = _Section(
-                None, []
-            )  # The embedded broker describes no group, and keeps no input offsets.
+            # The embedded broker describes no group, and keeps no input offsets.
+            unknown = _Section(None, [])
             sections = {
                 "workers": _workers(groups) if groups else unknown,
                 "lag": self._lag(inputs, partials, now_ms) if groups else unknown,

@@ -25,9 +25,8 @@ def portions(records: Records, rows: Ints) -> Iterator[tuple[Records, Ints]]:
         lengths = np.append(records.key_length[own], records.value_length[own])
         first = int(starts.min(where=lengths >= 0, initial=len(records.buffer)))
         end = int((starts + lengths).max(where=lengths >= 0, initial=0))
-        key_start, value_start = np.zeros(
-            (2, len(records)), np.int64
-        )  # pages stay untouched but for these rows
+        # As long as the whole batch, but only the pages of these rows take memory.
+        key_start, value_start = np.zeros((2, len(records)), np.int64)
         key_start[own], value_start[own] = (starts - first).reshape(2, -1)
         buffer = records.buffer[first:end]
         yield (
