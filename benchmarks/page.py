@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.harness.cluster import new_parser, open_cluster
 from benchmarks.harness.targets import Target, conclude, table
 from tailwatch.config.settings import Settings
-from tailwatch.core.slo.judge import MAX_VERDICTS
+from tailwatch.core.slo.statuses import MAX_VERDICTS
 from tailwatch.kafka.topics import ensure_topics
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.query import latest_windows
