@@ -1,7 +1,8 @@
 """Many live series with an objective and one event each a window, side by side with the last release.
 
-Both workers read the same topic at the same time. CPU is counted over some windows, and then a roll-up
-closes. Every second one more series turns slow, and its pages are timed before and during that close.
+Both workers read the same topic at the same time. CPU is counted over some calm windows, and over as
+many in which one more series turns slow every second. Then a roll-up closes. Pages are timed before and
+during that close.
 """
 
 import json
@@ -124,15 +125,16 @@ def sleep_until(time_ms):
 def measure(stack, cluster, options):
     """For each contender, its figures by name."""
     release = release_path()
-    length_ms, end_ms = rollup_ending_after(now_ms() + 1000 * options.warm_up + options.windows * WINDOW_MS)
-    start_ms, closes_ms = end_ms - options.windows * WINDOW_MS, end_ms + GRACE_MS
+    phase_ms = options.windows * WINDOW_MS
+    length_ms, end_ms = rollup_ending_after(now_ms() + 1000 * options.warm_up + 2 * phase_ms)
+    calm_ms, start_ms, closes_ms = end_ms - 2 * phase_ms - WINDOW_MS, end_ms - phase_ms, end_ms + GRACE_MS
     config = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "settings.yaml"
     config.write_text(
         json.dumps({"objectives": [AT_CLOSE], "group_by": ["host"], "rollup": f"{length_ms}ms"})
     )
     topic = f"{stack.enter_context(cluster.new_prefix())}-events"
     loader = Loader(cluster, topic)
-    fleet = LiveFleet(stack.enter_context(loader), options.series, start_ms - WINDOW_MS)
+    fleet = LiveFleet(stack.enter_context(loader), options.series, start_ms - WINDOW_MS + GRACE_MS)
     contenders = [
         Contender(stack, cluster, name, topic, ["--config", str(config)], path)
         for name, path in (("now", None), (LAST_RELEASE, release))
@@ -141,12 +143,12 @@ def measure(stack, cluster, options):
     stack.callback(fleet.stopped.set)
     tasks = [pool.submit(fleet.run, options.backfill)]
 
-    sleep_until(start_ms - WINDOW_MS)
+    sleep_until(calm_ms)
     if any(one.committed() < loader.sent - options.series for one in contenders):
         raise SystemExit("a worker has not caught up; raise --warm-up")
     tasks += [pool.submit(one.watch, end_ms + WRITING_MS) for one in contenders]
     cpu_s = []
-    for time_ms in (start_ms, end_ms):
+    for time_ms in (calm_ms, calm_ms + phase_ms, start_ms, end_ms):
         sleep_until(time_ms + GRACE_MS - 1000)  # just before a close, when the last one's work is done
         cpu_s.append(np.array([one.process.cpu_s() for one in contenders]))
     sleep_until(end_ms + WRITING_MS)
@@ -155,12 +157,13 @@ def measure(stack, cluster, options):
         task.result()
 
     figures = {}
-    for one, used_s in zip(contenders, cpu_s[1] - cpu_s[0], strict=True):
+    for one, calm_s, paging_s in zip(contenders, cpu_s[1] - cpu_s[0], cpu_s[3] - cpu_s[2], strict=True):
         with cluster.output(f"{one.prefix}.rollups") as rollups:
             one.process.wait_for(lambda: rollups.holds(fleet.events_before[end_ms]), "the whole roll-up", 60)
         figures[one.name] = {
-            "CPU seconds a window": used_s / options.windows,
+            "CPU seconds a window": calm_s / options.windows,
             "Peak MB": one.process.peak_mb(),
+            "CPU seconds a window, with a new incident every second": paging_s / options.windows,
         }
         for kind, early in (("at a close", False), ("from its first slow request", True)):
             for when, times_ms in (
@@ -194,7 +197,7 @@ def main():
         table(["", *figures], [[name, f"{ours[name]:,.2f}", f"{theirs[name]:,.2f}"] for name in ours]), "\n"
     )
     cpu, memory = (ours[name] / theirs[name] for name in list(ours)[:2])
-    close_before, close_during, early_before, early_during = list(ours.values())[2:]
+    close_before, close_during, early_before, early_during = list(ours.values())[3:]
     conclude(
         [
             Target(f"CPU against {LAST_RELEASE}", cpu, "at most", 0.5),

@@ -1,6 +1,7 @@
 """A recovered partition: apply each partial exactly once, and commit state and outputs together."""
 
 import logging
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,6 +30,9 @@ _BUSY_COMMIT_S = 0.4
 _ALERT_COMMIT_S = 0.1
 _FIRST_COMMIT_S = 1.0
 _STATUS_S = 10.0
+# Partitions commit on threads to wait for the brokers together. Computing together, they would only pass
+# the GIL back and forth at each NumPy call.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Partition:
@@ -107,16 +111,13 @@ class Partition:
     def commit(self) -> Changes:
         """Blocks. After a failure the state in memory is ahead of the changelog, and must not be used."""
         job, engine = self._job, self.engine
-        if self._history and self._history.has_caught_up and engine.adopt(self._history.history):
-            log.info("Error budgets of partition %d were counted again from the roll-ups", self.number)
-            self.close()
-            self._status_at_s = 0.0
-        output = engine.take_output()
-        routine = self._routine_status_is_due(output)
-        statuses = engine.judge.status_records(routine) if routine or output.alerts else []
-        changes = self._checkpoint.advance(self.engine.snapshot(), self.next_offset)
-        changelog = job.settings.topics.changelog
-        with job.metrics.commit_seconds.labels("agent").time():
+        with _ONE_AT_A_TIME:
+            self._adopt_history()
+            output = engine.take_output()
+            routine = self._routine_status_is_due(output)
+            statuses = engine.judge.status_records(routine) if routine or output.alerts else []
+            changes = self._checkpoint.advance(engine.snapshot(), self.next_offset)
+            changelog, began_s = job.settings.topics.changelog, time.monotonic()
             self._transactions.begin()
             self._transactions.write(digest_output(job, output.closed))
             self._transactions.write(alert_output(job, self.number, output.alerts))
@@ -124,17 +125,25 @@ class Partition:
             self._transactions.write(
                 OutgoingRecord(changelog, self.number, *entry) for entry in changes.items()
             )
-            self._transactions.commit()
+        self._transactions.commit()
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
+        job.metrics.commit_seconds.labels("agent").observe(self._committed_at_s - began_s)
         self.refreshed = [alert for status in statuses for alert in status["alerts"]]
         if self._history:
             self._history.note_commit(output.closed, engine.unwritten_rollups_ms())
         if routine:
             self._status_at_s = time.monotonic()
-        if routine or output.alerts:
-            self.reporter.note_verdicts(engine.judge.verdicts(job.settings.max_metric_series))
-        self.reporter.note_commit(output, self.engine, sum(map(len, self._checkpoint.blobs.values())))
+        with _ONE_AT_A_TIME:
+            if routine or output.alerts:
+                self.reporter.note_verdicts(engine.judge.verdicts(job.settings.max_metric_series))
+            self.reporter.note_commit(output, engine, sum(map(len, self._checkpoint.blobs.values())))
         return changes
+
+    def _adopt_history(self) -> None:
+        if self._history and self._history.has_caught_up and self.engine.adopt(self._history.history):
+            log.info("Error budgets of partition %d were counted again from the roll-ups", self.number)
+            self.close()
+            self._status_at_s = 0.0
 
     def _routine_status_is_due(self, output: EngineOutput) -> bool:
         """With each live close. A backlog closes windows far faster than anyone reads statuses."""

@@ -97,7 +97,10 @@ class Transactions:
         produce = self._producer.produce
         for topic, partition, key, value, headers in records:
             try:
-                produce(topic, value, key, partition, headers=headers)
+                if headers:
+                    produce(topic, value, key, partition, headers=headers)
+                else:  # a keyword makes the call slower
+                    produce(topic, value, key, partition)
             except BufferError:
                 self._producer.flush()
                 produce(topic, value, key, partition, headers=headers)
