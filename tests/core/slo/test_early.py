@@ -93,3 +93,18 @@ def test_the_first_failures_of_a_service_fire_its_availability_and_its_fast_burn
     ]
     assert [one["value"] for one in alerts[0]["evidence"]["suspects"]] == ["v2"]
     assert alerts[0]["budget_remaining"] == pytest.approx(1 - 500 / 21)
+
+
+def test_stray_slow_requests_of_closed_windows_count_towards_an_early_page():
+    early, at_close = LiveEngine(threshold="500ms"), LiveEngine(threshold="500ms", fire_early=False)
+    quiet, stray = traffic(2), traffic(1) + traffic(1, 2000.0)
+    for job in (early, at_close):
+        job.run(quiet, 60)
+    for _ in range(10):
+        paged_at_once = early.run(stray)
+        early.run(quiet, 19)
+        at_close.run(stray)
+        at_close.run(quiet, 19)
+        if at_close.alerts:
+            break
+    assert [alert["slow_count"] for alert in paged_at_once] == [at_close.alerts[0]["slow_count"]]

@@ -4,6 +4,13 @@ import math
 from functools import lru_cache
 
 
+@lru_cache(maxsize=256)
+def fewest_beyond_luck(least_total: int, share: float, chance: float) -> int:
+    """Fewer slow requests than this could be luck among any `least_total` or more."""
+    counts = range(1, 50)
+    return next((slow for slow in counts if beyond_luck(slow, max(slow, least_total), share, chance)), 50)
+
+
 @lru_cache(maxsize=4096)
 def beyond_luck(slow: int, total: int, share: float, chance: float) -> bool:
     """Whether P(X >= slow) <= chance, where each of `total` requests is slow with probability `share`."""

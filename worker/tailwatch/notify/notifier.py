@@ -156,7 +156,7 @@ class Notifier:
             with target.lock:
                 target.outboxes = {n: outbox for n, outbox in target.outboxes.items() if n not in lost}
         if self._stopping.is_set() or not assigned or not targets:
-            self._stopping.wait(_POLL_S)
+            self._stopping.wait(_POLL_S if targets else _TICK_S)
             return
         self._adopt(targets, assigned)
         starts = {partition: self._read_up_to_start(targets, partition) for partition in assigned}

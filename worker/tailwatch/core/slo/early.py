@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from tailwatch.core.catalog import NumberedSeries, SeriesCatalog
+from tailwatch.core.chance import fewest_beyond_luck
 from tailwatch.core.slo.alarms import AlarmOutcome
 from tailwatch.core.slo.budget import BurnCounts
 from tailwatch.core.slo.conditions import burn_condition, quantile_condition
@@ -148,6 +149,10 @@ class OpenWindows:
             return np.zeros(0, np.int64)
         rows = np.unique(tracker.finder.rows(NumberedSeries(self.catalog, listed[0]), enrol=False))
         rows = rows[rows >= 0]
+        if list(kinds) == ["quantile"] and len(rows):
+            rows = self._with_enough_bad(tracker, rows)
+        if not len(rows):
+            return rows
         table = self._table(tracker, end_ms, rows)
         rows = rows[table[BAD] > table[TOTAL] * tracker.rule.allowed_share]
         rows = rows[(series_index.standing[rows] == HEARD) & ~tracker.paused(end_ms)[rows]]
@@ -155,6 +160,18 @@ class OpenWindows:
         quiet = [not all(tracker.alarms.is_firing(kind, one) for kind in kinds) for one in series]
         candidates: Ints = rows[np.array(quiet, bool)]
         return candidates
+
+    def _with_enough_bad(self, tracker: ObjectiveTracker, rows: Ints) -> Ints:
+        """Among many series some always have a stray slow request, and judging each of those is dear."""
+        rule, bad = tracker.rule, tracker.recent.counts.bad_totals(rows)
+        for window in self._windows.values():
+            if listed := window.bad.get(rule.name):
+                own = tracker.finder.rows(NumberedSeries(self.catalog, listed[0]), enrol=False)
+                places = rows.searchsorted(own)
+                is_wanted = rows.take(places, mode="clip") == own
+                np.add.at(bad, places[is_wanted], listed[1][BAD][is_wanted])
+        enough: Ints = rows[bad >= fewest_beyond_luck(rule.min_samples, 1 - rule.quantile, rule.chance)]
+        return enough
 
     def _table(self, tracker: ObjectiveTracker, end_ms: int, rows: Ints) -> Ints:
         """The counts of these ascending rows in one window."""

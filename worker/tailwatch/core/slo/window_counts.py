@@ -147,6 +147,13 @@ class WindowCounts:
 
         return Spans(counts(first_after(1)), counts(short), counts(long))
 
+    def bad_totals(self, rows: Ints) -> Ints:
+        """Each row's bad requests, in all the windows held."""
+        keys, running = self._bad.keys, offsets_of(self._bad.table[0])
+        first, end = keys.searchsorted(rows << _TIME_BITS), keys.searchsorted(rows + 1 << _TIME_BITS)
+        totals: Ints = running[end] - running[first]
+        return totals
+
     def usual_totals(self, rows: Ints, since_ms: Ints) -> Ints:
         """Each row's latest window, or the mean of those since then if that is more. 0 where it has none."""
         first, end = self._reach(rows, since_ms)
