@@ -20,7 +20,8 @@ class Claim:
             settings, f"{settings.group_id('agent')}.{partition}", _TRANSACTION_TIMEOUT_MS
         )
         self.transactions.fence()
-        # Twice and plain: Faust's recovery skips offset 0, and waits for a last record that is no marker.
+        # Written twice, as Faust's recovery skips offset 0. Written outside a transaction, as recovery
+        # would wait for ever to be handed the transaction's marker.
         self.transactions.write_plain(
             2 * [OutgoingRecord(settings.topics.changelog, partition, owner_key(partition), self.token)]
         )

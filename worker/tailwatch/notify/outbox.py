@@ -19,7 +19,7 @@ class ReadAlert(NamedTuple):
     offset: int
     record: AlertRecord
     written_ms: int
-    read_ms: int  # both on the wall clock
+    read_ms: int  # on the wall clock, as is `written_ms`
 
 
 @dataclass

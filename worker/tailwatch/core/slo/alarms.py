@@ -25,10 +25,10 @@ class Alarm:
     firing: bool = False
     healthy_since_ms: int | None = None
     held: bool = False  # fired under another definition, which a rolling update may bring back
-    # As it fired, so that its resolution takes the same route.
+    # The severity and labels that it fired with, so that its resolution is routed to the same people.
     severity: str = ""
     labels: dict[str, str] = field(default_factory=dict)
-    # Of the record that fired it, and of its worst verdict. State of format 2 has none of the three.
+    # The id and time of the record that fired it, and its worst figures. Format 2 stored none of the three.
     record_id: str | None = None
     fired_at_ms: int | None = None
     worst: Figures | None = None

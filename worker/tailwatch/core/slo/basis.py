@@ -40,15 +40,16 @@ class CountingBasis:
     """It is stored, so a new field needs a default."""
 
     naming: str | None = None
-    maintenance: list[PlannedSpan] = field(default_factory=list)  # that lay within the counts
+    maintenance: list[PlannedSpan] = field(default_factory=list)  # the spans that the counts leave out
     rolled_ms: int = NEVER  # where the budget's spans end
-    wants_history: bool = True  # as state of format 2 does, since its budgets began at its last edit
-    budget_is_whole: bool = True  # else it is not shown
+    # The budget must be counted again from the roll-ups. So must one of format 2, which an edit wiped.
+    wants_history: bool = True
+    budget_is_whole: bool = True  # a budget that lacks part of its period is not shown
     fine_since_ms: int = NEVER  # burn counts from before then come from roll-ups
     # For the end of a handover: whether any series may have lost its data, and which labels are new.
     may_orphan: bool = False
     added_labels: list[str] = field(default_factory=list)
-    # A series with just these labels may only be what a finer one was called before.
+    # Earlier groupings. A series with just these labels may be silent only because it is now split further.
     former_by: list[tuple[str, ...]] = field(default_factory=list)
 
 
@@ -70,9 +71,9 @@ def stored_basis(
 
 class ReopenedObjective(NamedTuple):
     basis: CountingBasis
-    count_blobs: Mapping[str, bytes]  # those that still hold
-    recounted: bool  # none does
-    redefined: bool  # so what is firing must wait for a handover
+    count_blobs: Mapping[str, bytes]  # the stored counts that are still right under the new settings
+    recounted: bool  # none is, so counting starts afresh
+    redefined: bool  # the objective changed, so what is firing may not resolve until the handover ends
 
 
 def reopen(

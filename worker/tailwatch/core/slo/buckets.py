@@ -107,7 +107,7 @@ class CountBuckets:
         self._seal()
         other._seal()
         longest = self.spans[-1]
-        # A series that has more requests here has had roll-ups deleted.
+        # If a series has more requests here than its roll-ups hold, some were deleted, so keep these.
         kept = self._sums[longest][TOTAL] > self._spread(rows, other._sums[longest])[TOTAL]
         for bucket in {*self._sealed, *other._sealed}:
             self._open[bucket] = np.where(

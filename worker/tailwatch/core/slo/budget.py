@@ -16,7 +16,8 @@ from tailwatch.model.alerts import Kind
 
 LONGEST_BURN_MS = 3 * DAY_MS
 _EVERY_ROW = slice(None)
-# By the length of bucket that they are summed from. Of two with one length, the finer is the usual one.
+# The spans that each length of bucket is summed into. 1h and 6h are also kept in hourly buckets, which
+# roll-ups can fill after an edit.
 _BURN_SPANS_MS = {
     MINUTE_MS: (5 * MINUTE_MS, 30 * MINUTE_MS, HOUR_MS),
     10 * MINUTE_MS: (2 * HOUR_MS, 6 * HOUR_MS),

@@ -18,7 +18,7 @@ from tailwatch.model.series import Series
 EvidenceParts = Mapping[Series, Sequence[bytes]]
 
 _MAX_BYTES = 8 << 20
-_WINDOW_BYTES, _ITEM_BYTES = 2000, 150  # roughly what Python adds
+_WINDOW_BYTES, _ITEM_BYTES = 2000, 150  # roughly what the Python objects around them take
 _ENOUGH_PARTS = 400
 
 

@@ -26,7 +26,7 @@ class Recount:
         self.rule, self.series_index = rule, SeriesIndex({})
         self.finder = RowFinder(rule, self.series_index)
         self.budget = Budget(rule, self.series_index, until_ms, {})
-        # For each roll-up that maintenance splits, by its start: what it counts, and what its windows do.
+        # Where maintenance begins or ends inside a roll-up: the counts of that roll-up, and of its windows.
         self.by_rollup: dict[int, Ints] = {}
         self.by_windows: dict[int, Ints] = {}
 

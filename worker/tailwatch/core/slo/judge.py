@@ -45,7 +45,7 @@ class CountedWindow(NamedTuple):
 
 @dataclass
 class _Handover:
-    """An objective was changed or removed, but in a rolling update the next owner may still have it."""
+    """The wait after an edit of an objective: in a rolling update, the next owner may still have it."""
 
     removed: bool
     until_wall_ms: int | None = None  # set by the first `advance`
@@ -105,7 +105,7 @@ class Judge:
         alerts += self._judge(end_ms) + self._pass_time(end_ms)
         self._evidence.trim_latest(exceeded_ms)
         rules = [tracker.rule for tracker in self._trackers.values()]
-        if not any(rule.burn_rates for rule in rules):  # whose evidence may be days old
+        if not any(rule.burn_rates for rule in rules):  # a burn alert needs days of evidence
             busy = compress(series, (digests.count >= max(rule.min_samples for rule in rules)).tolist())
             self._evidence.thin(end_ms - max(rule.lookback_ms for rule in rules), set(busy))
         return alerts

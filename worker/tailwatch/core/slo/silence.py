@@ -76,7 +76,7 @@ def settle(tracker: ObjectiveTracker, event_ms: int) -> list[AlarmOutcome]:
         already_missed = series_index.where(lambda series: tracker.alarms.is_firing("no_data", series))
         outcomes += tracker.retire(unheard & ~already_missed, "removed", at_ms)
     if added := set(basis.added_labels):
-        # It may be a real outage, so it can still be missed until a finer series takes its place.
+        # A series without the new labels may be in a real outage, so its no-data alert can still fire.
         coarse = series_index.where(lambda series: not added <= dict(series.labels).keys())
         outcomes += tracker.end(unheard & coarse, "removed", at_ms, rule.breach_kinds)
     basis.may_orphan, basis.added_labels = False, []

@@ -27,7 +27,7 @@ class ObjectiveTracker:
         self, rule: Rule, context: PartitionContext, blobs: Mapping[str, bytes], removed: bool = False
     ) -> None:
         self.rule, self.context = rule, context
-        self.removed = removed  # from the settings, so it only sees its alerts out
+        self.removed = removed  # from the settings: it lives on only to resolve its alerts
         self.series_index = series_index = SeriesIndex(blobs)
         self.basis, count_blobs, recounted, self.redefined = reopen(
             rule, context, blobs, series_index.latest_ms
@@ -143,7 +143,7 @@ class ObjectiveTracker:
         new, last_seen = rows >= known, np.minimum(series_index.last_seen, until_ms)
         own.last_seen[rows[new]] = last_seen[new]
         own.standing[rows[new & (last_seen > until_ms - DAY_MS)]] = RECALLED
-        # What seemed to begin with these settings may have had data before.
+        # A series that looked new when the objective was edited has older roll-ups, so its start is unknown.
         earlier = series_index.resumed < self.basis.fine_since_ms
         own.resume(rows[earlier & (own.resumed[rows] >= self.basis.fine_since_ms)], 0)
         self.budget.adopt(budget, rows)
