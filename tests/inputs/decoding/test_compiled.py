@@ -23,7 +23,16 @@ from tailwatch.runtime.wall_clock import now_ms
 from tests.fuzz.cases import WRITERS
 from tests.fuzz.decoders import assert_agree, check_decoders, guard_pages
 from tests.fuzz.formats import message_field, varint
-from tests.inputs.decoding.samples import NOW_MS, SCRAPS, avro_event, event, json_event, records_of, rows_of
+from tests.inputs.decoding.samples import (
+    NOW_MS,
+    SCRAPS,
+    avro_event,
+    event,
+    json_event,
+    records_of,
+    rows_of,
+    whole_events,
+)
 from tests.inputs.test_presets import LINES
 from tests.support.registry import MockRegistry
 
@@ -62,6 +71,15 @@ def test_both_decoders_agree_on_every_change_of_one_byte():
     for value in (avro_event(**fields), json_event(**fields)):
         changed = [value[:at] + scrap + value[at + 1 :] for at in range(len(value)) for scrap in SCRAPS]
         slow_path_of([value, *changed, *(value[:at] for at in range(len(value)))], group_by="zone")
+
+
+@pytest.mark.parametrize("unit", ["ms", "s"])
+def test_both_decoders_read_minus_zero_as_zero(unit):
+    values = [json_event(latency_ms=-0.0), avro_event(latency_ms=-0.0)]
+    settings = Settings(input={"latency_unit": unit})
+    for compiled in (True, False):
+        decoded = Decoder(settings, compiled).decode(records_of(values), NOW_MS)
+        assert [repr(event.latency_ms) for event in whole_events(decoded)] == ["0.0", "0.0"]
 
 
 @pytest.mark.parametrize("name", DECODED)

@@ -265,7 +265,7 @@ def _trace_text(value: Any) -> str | None:
 def _valid_event(time_ms: int, latency_ms: float, naming: Naming, latest_ms: int) -> Event:
     check_latency(latency_ms)
     check_time(time_ms, latest_ms)
-    return Event(time_ms, latency_ms, None, naming[0], naming[1])
+    return Event(time_ms, abs(latency_ms), None, naming[0], naming[1])  # -0.0 is 0.0
 
 
 def _field(text: str) -> NamedField:

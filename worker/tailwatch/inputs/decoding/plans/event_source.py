@@ -52,7 +52,8 @@ class EventSource:
 
     def whole(self, event: int) -> Event:
         records, row = self._alone(event)
-        return self.plain.complete(records, row, self.times_ms.item(event), self.latencies_ms.item(event))
+        latency_ms = abs(self.latencies_ms.item(event))  # -0.0 is 0.0
+        return self.plain.complete(records, row, self.times_ms.item(event), latency_ms)
 
     def read(self, event: int, whole: bool) -> RecordContent:
         """Raises Invalid."""
