@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from tailwatch.query import archive
 from tailwatch.query.log import OutputLog
 from tailwatch.query.overview import Overview
-from tailwatch.web import api, reading
+from tailwatch.web import api, reader_thread
 from tests.query.published import HOUR, MINUTE, T0, Published
 from tests.support.job import json_lines, tailwatch
 from tests.support.programs import wait_for
@@ -116,8 +116,8 @@ def test_kafka_is_left_alone_before_the_first_request_and_after_a_quiet_spell(pu
             super().close()
             happenings.append("closed")
 
-    monkeypatch.setattr(reading, "Log", NotedLog)
-    monkeypatch.setattr(reading, "IDLE_S", 0.1)
+    monkeypatch.setattr(reader_thread, "OutputLog", NotedLog)
+    monkeypatch.setattr(reader_thread, "IDLE_S", 0.1)
     with served(published.settings) as url:
         assert get(url + "/")[0] == 200
         assert happenings == []
@@ -135,7 +135,7 @@ def test_a_slow_read_holds_up_neither_the_probes_nor_a_refusal(url, monkeypatch)
         return {"released": released.wait(60)}
 
     monkeypatch.setattr(Overview, "services", slow)
-    monkeypatch.setattr(reading, "MAX_WAITING", 1)
+    monkeypatch.setattr(reader_thread, "MAX_WAITING", 1)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(get, f"{url}/api/v1/services")
         assert entered.wait(60)
