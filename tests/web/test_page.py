@@ -34,9 +34,15 @@ def published(bootstrap):
     return published
 
 
+def open_whole(page, url, **place):
+    """The pipeline's health comes last and moves what is below it, so a click before that could miss."""
+    page.open(url, **place)
+    page.wait_for("#unwell", "no worker is running")
+
+
 @pytest.fixture
 def checkout(page, url):
-    page.open(url, **LAST_HOUR)
+    open_whole(page, url, **LAST_HOUR)
     page.wait_for("#tiles", "Requests 26K")
     return page
 
@@ -101,7 +107,7 @@ def test_the_breakdown_sorts_by_any_column_and_last_week_is_laid_over_it_all(che
 
 
 def test_a_suspect_leads_to_its_slice_beside_the_rest(page, url):
-    page.open(url)
+    open_whole(page, url)
     page.find("#firing a.chip").click()
     page.wait_for("#beside", "version=v2 2,002 162 8.09% 40")
     assert "version!=v2 24,000 0 0% 0" in page.text("#beside")
@@ -150,7 +156,7 @@ def test_selection_focus_and_open_lists_outlast_a_refresh_and_a_trace_id_can_be_
 
 def test_on_a_phone_the_scroll_stays_and_nothing_is_cut_off(page, url, published):
     page.be_a_phone()
-    page.open(url)
+    open_whole(page, url)
     page.touch("#services .name", 0.5)
     page.wait_for("#burn-down", "407% over")
     page.wait_for("#breakdown", "/pay")
@@ -255,7 +261,7 @@ def test_an_alert_appears_without_a_reload_and_its_text_stays_text(page, publish
     try:
         for selector in ("#name", "#objectives", "#firing .suspects"):
             page.wait_for(selector, name)
-        page.open(url, service=name, range="1h")
+        open_whole(page, url, service=name, range="1h")
         page.find("#breakdown .name").click()
         page.wait_for("#beside tbody tr:first-child td:nth-child(2)", "50")
         assert page.texts("#planted, a[href^=javascript]") == []
