@@ -8,6 +8,7 @@ from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from benchmarks.harness.traffic import PARTITIONS
 from tailwatch.model.avro_schemas import FRAME_BYTES, FRAME_MAGIC, load_schema
@@ -85,7 +86,14 @@ class Cluster:
         """A function that gives how many records the group has committed. It costs the group nothing."""
         # Under read_committed, the broker would not answer while a transaction is open.
         with closing(self._consumer(group, "read_uncommitted")) as consumer:
-            yield lambda: sum(max(at.offset, 0) for at in consumer.committed(_partitions(topic), timeout=60))
+            # On a new broker, the first question comes before the group has a coordinator.
+            @retry(
+                retry=retry_if_exception_type(KafkaException), stop=stop_after_delay(60), wait=wait_fixed(0.1)
+            )
+            def committed():
+                return sum(max(at.offset, 0) for at in consumer.committed(_partitions(topic), timeout=60))
+
+            yield committed
 
     @contextmanager
     def output(self, topic):
