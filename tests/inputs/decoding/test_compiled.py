@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from benchmarks.decoding import DECODED, add_schemas, batch_of, settings_of
 from tailwatch.config.settings import Settings
 from tailwatch.inputs.decoding import Decoder
-from tailwatch.inputs.decoding.plain import PlainDecoder
+from tailwatch.inputs.decoding.otlp import SpanReader
 from tailwatch.inputs.decoding.plans import portions
 from tailwatch.model.validity import MAX_RECORD_EVENTS
 from tailwatch.native import key_table
@@ -33,6 +33,7 @@ from tests.inputs.decoding.samples import (
     rows_of,
     whole_events,
 )
+from tests.inputs.decoding.spans import as_proto, span
 from tests.inputs.test_presets import LINES
 from tests.support.registry import MockRegistry
 
@@ -111,8 +112,8 @@ def test_a_thousand_paths_of_one_route_need_the_plain_decoder_once(plain_reads):
 
 
 def test_evidence_for_one_span_reads_only_that_span(monkeypatch):
-    load, sizes, read = DECODED["spans"], [], PlainDecoder.open
-    monkeypatch.setattr(PlainDecoder, "open", lambda *call: sizes.append(len(call[1].buffer)) or read(*call))
+    load, sizes, read = DECODED["spans"], [], SpanReader.parts
+    monkeypatch.setattr(SpanReader, "parts", lambda *call: sizes.append(len(call[1])) or read(*call))
     (events,) = Decoder(settings_of(load, None)).decode(batch_of(load, 0), now_ms()).events
     sizes.clear()
     whole = events.event(321)
@@ -147,6 +148,29 @@ def test_spans_are_compiled_whatever_the_order_of_their_fields():
     assert len(rows_of(one)) == 500
     assert (rows_of(one), one.events[0].event(77)) == (rows_of(other), other.events[0].event(77))
     assert not decoder.slow_path
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_both_decoders_agree_on_every_change_of_one_bit_among_attributes(is_reversed):
+    attributes = {
+        "a": "text",
+        "size": 300,
+        "zone": "eu",
+        "list": [1, 2],
+        "ok": True,
+        "ms": 0.5,
+        "b": "x" * 125,
+    }
+    value = as_proto(span("shop", 5, attributes=attributes))
+    value = reversed_fields(TracesData.FromString(value)) if is_reversed else value
+    changed = [
+        value[:at] + bytes([code ^ 1 << bit]) + value[at + 1 :]
+        for at, code in enumerate(value)
+        for bit in range(8)
+    ]
+    settings = {"group_by": "zone", "input": {"format": "otlp"}}
+    assert not slow_path_of([value], **settings)
+    assert 0 < slow_path_of(changed, **settings).total() < len(changed) / 2
 
 
 @pytest.mark.parametrize("in_header", [False, True])

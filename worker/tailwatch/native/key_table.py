@@ -72,6 +72,9 @@ def look_up_keys(
 ) -> None:
     """`parts` has each naming field's cell; and if it is a path, where the plan's route templates are."""
     for event in range(len(meanings)):
+        if event and _has_same_cells_as_last(cells, event, parts):
+            put(meanings, event, get(meanings, event - 1))
+            continue
         first = last = begin_key(keys)
         hashed, part = keys.seed, 0
         while part < len(parts):
@@ -83,6 +86,21 @@ def look_up_keys(
                     tag, payload = make_route(data, tag, payload, table, templates)
                 last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
         put(meanings, event, end_key(keys, first, last, hashed, plan))
+
+
+@inlined
+def _has_same_cells_as_last(cells: Cells, event: int, parts: Ints) -> bool:
+    """The spans of one resource mostly do."""
+    words, width, part = cells.words, cells.width, 0
+    while part < len(parts):
+        cell = event * width + get(parts, part)
+        tag = get(words, cell)
+        if tag != get(words, cell - width):
+            return False
+        if tag != ABSENT and get(words, cell + 1) != get(words, cell + 1 - width):
+            return False
+        part += 2
+    return True
 
 
 @inlined

@@ -17,7 +17,7 @@ from tailwatch.native.cells import (
     clear,
 )
 from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.intrinsics import get, little32, little64, put, widen_float
+from tailwatch.native.intrinsics import byte, get, little16, little32, little64, put, widen_float
 from tailwatch.native.scanning import FAR, find_name, from_zigzag, may_hold_json, read_varint
 
 VARINT, FIXED64, LENGTH_PREFIXED, FIXED32 = 0, 1, 2, 5  # the wire types
@@ -46,7 +46,8 @@ PACKED = 10  # DETAIL is the size of each number, or 0 for varints
 DEFER = 11
 OTHER_KEYS = TAG  # of a PAIR: the message that describes the rest of a pair that is not wanted
 
-_KEY_NUMBER = 1
+PAIR_KEY, PAIR_VALUE = 1, 2  # their numbers, in a map's entry and in an OTLP attribute
+_KEY_TAG, _VALUE_TAG = (number << 3 | LENGTH_PREFIXED for number in (PAIR_KEY, PAIR_VALUE))
 _MOST_SECONDS = 4_000_000_000
 
 
@@ -65,79 +66,140 @@ def walk_protobuf(values: RecordValues, table: Ints, cells: Cells) -> int:
 
 @inlined
 def _read_record(data: Bytes, at: int, end: int, table: Ints, cells: Cells, row: int, count: int) -> int:  # noqa: C901
-    """Each turn acts on one field, whose value is `bits` or else lies from `start` to `at`."""
+    """Each turn enters the message that lies from `start` to `at`, and reads on until there is another."""
     words, stack, width = cells.words, cells.stack, cells.width
-    field, wire_type, bits, start, at = get(table, ROOT), LENGTH_PREFIXED, 0, at, end
+    field, start, at = get(table, ROOT), at, end
     message = depth = marks = shared_words = group_first = resource_start = resource_end = 0
     event_depth = group_depth = -1
     # The last row of cells holds what a group's events share.
     most_events, shared = min(len(cells.rows) - 1, count + MOST_EVENTS), (len(cells.rows) - 1) * width
     first_word = shared
     while True:
-        action, detail = get(table, field + ACTION), get(table, field + DETAIL)
-        if wire_type != get(table, field + WIRE_TYPE) and action != PACKED:
-            return UNSURE
-        if marks & get(table, field + MARK):
-            return UNSURE
-        marks |= get(table, field + MARK)
-        if action <= PAIR:
-            stop = at
-            if action == PAIR:
-                key, key_end, start, stop = _split_pair(data, start, at)
-                if stop > at:
-                    return UNSURE
-                wanted = find_name(table, detail, data, key, key_end)
-                detail = get(table, wanted + DETAIL if wanted else field + OTHER_KEYS)
-                if wanted:
-                    if marks & get(table, wanted + MARK):
-                        return UNSURE
-                    marks |= get(table, wanted + MARK)
-            elif action == EVENT:
-                if count >= most_events:
-                    return UNSURE
-                event_depth, first_word = depth, count * width
-                clear(words, first_word + get(table, field + CELL), first_word + width)
-                put(cells.rows, count, row)
-                put(cells.extents, EXTENT_WORDS * count + EVENT_START, start)
-                put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
-            elif action == GROUP:
-                group_depth, group_first, shared_words = depth, count, get(table, field + CELL)
-                resource_start = resource_end = 0
-                clear(words, shared, shared + shared_words)
-            elif action == RESOURCE:
-                resource_start, resource_end = start, at
-            if depth + 4 > STACK_SIZE:
+        action, detail, stop = get(table, field + ACTION), get(table, field + DETAIL), at
+        if action == PAIR:
+            key, key_end, start, stop = _split_pair(data, start, at)
+            if stop > at:
                 return UNSURE
-            if action != PAIR or not _is_idle_value(data, start, stop, table, detail):
-                put(stack, depth, message)
-                put(stack, depth + 1, end)
-                put(stack, depth + 2, marks)
-                put(stack, depth + 3, at)
-                message, at, end, marks, depth = detail, start, stop, 0, depth + 4
-                _fill_defaults(table, get(table, message + DEFAULTS), words, first_word)
-        elif action == PACKED:
-            if wire_type == LENGTH_PREFIXED and not _is_packed(data, start, at, detail):
+            wanted = find_name(table, detail, data, key, key_end)
+            detail = get(table, wanted + DETAIL if wanted else field + OTHER_KEYS)
+            if wanted:
+                if marks & get(table, wanted + MARK):
+                    return UNSURE
+                marks |= get(table, wanted + MARK)
+        elif action == EVENT:
+            if count >= most_events:
                 return UNSURE
-        elif not _keep(data, start, at, bits, table, field, words, first_word):
+            event_depth, first_word = depth, count * width
+            clear(words, first_word + get(table, field + CELL), first_word + width)
+            put(cells.rows, count, row)
+            put(cells.extents, EXTENT_WORDS * count + EVENT_START, start)
+            put(cells.extents, EXTENT_WORDS * count + EVENT_END, at)
+        elif action == GROUP:
+            group_depth, group_first, shared_words = depth, count, get(table, field + CELL)
+            resource_start = resource_end = 0
+            clear(words, shared, shared + shared_words)
+        elif action == RESOURCE:
+            resource_start, resource_end = start, at
+        if depth + 4 > STACK_SIZE:
             return UNSURE
+        put(stack, depth, message)
+        put(stack, depth + 1, end)
+        put(stack, depth + 2, marks)
+        put(stack, depth + 3, at)
+        message, at, end, marks, depth = detail, start, stop, 0, depth + 4
+        _fill_defaults(table, get(table, message + DEFAULTS), words, first_word)
 
-        field = 0
-        while not field:
-            while at == end:
-                depth -= 4
-                if depth == event_depth:
-                    count, event_depth, first_word = count + 1, -1, shared
-                elif depth == group_depth:
-                    _share(cells, group_first, count, shared_words, resource_start, resource_end)
-                    group_depth = -1
-                if depth == 0:
-                    return count
-                message, end = get(stack, depth), get(stack, depth + 1)
-                marks, at = get(stack, depth + 2), get(stack, depth + 3)
-            number, wire_type, bits, start, at = _read_field(data, at, end)
+        while True:
+            field, start, at, marks = _read_leaves(data, at, end, table, message, marks, words, first_word)
+            if field:
+                break
             if at > end:
                 return UNSURE
-            field = get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
+            depth -= 4
+            if depth == event_depth:
+                count, event_depth, first_word = count + 1, -1, shared
+            elif depth == group_depth:
+                _share(cells, group_first, count, shared_words, resource_start, resource_end)
+                group_depth = -1
+            if depth == 0:
+                return count
+            message, end = get(stack, depth), get(stack, depth + 1)
+            marks, at = get(stack, depth + 2), get(stack, depth + 3)
+
+
+@inlined
+def _read_leaves(
+    data: Bytes, at: int, end: int, table: Ints, message: int, marks: int, words: Ints, first_word: int
+) -> tuple[int, int, int, int]:
+    """Read a message's fields up to one that must be entered. Gives it, its start and end, and the marks.
+
+    With no such field it gives 0, and ends at `end`, or past it if unsure.
+    """
+    while at < end:
+        first = at
+        number, wire_type, bits, start, at = _read_field(data, first, end)
+        field = _planned_field(table, message, number)
+        if not field or at > end:
+            continue
+        action, detail = get(table, field + ACTION), get(table, field + DETAIL)
+        if action == PACKED:
+            if wire_type == LENGTH_PREFIXED and not _is_packed(data, start, at, detail):
+                return 0, 0, FAR, 0
+            continue
+        if wire_type != get(table, field + WIRE_TYPE) or marks & get(table, field + MARK):
+            return 0, 0, FAR, 0
+        marks |= get(table, field + MARK)
+        if action == PAIR:
+            after = _past_unwanted_pairs(data, first, end, table, field)
+            if after == first:
+                return field, start, at, marks
+            at = after
+        elif action < PAIR:
+            if start < at or action != MESSAGE or get(table, detail + DEFAULTS):
+                return field, start, at, marks
+        elif not _keep(data, start, at, bits, table, field, words, first_word):
+            return 0, 0, FAR, 0
+    return 0, 0, at, marks
+
+
+@inlined
+def _past_unwanted_pairs(data: Bytes, at: int, end: int, table: Ints, field: int) -> int:
+    """Pass over short pairs that the plan would find sound and then skip. Most of a span is these."""
+    tag, names = byte(data, at) & 0x7F, get(table, field + DETAIL)
+    # A map's value is skipped unseen. OTLP's is a message, which is to hold one field that is.
+    wrapper = get(table, get(table, field + OTHER_KEYS) + FIELDS + PAIR_VALUE)
+    if wrapper and get(table, wrapper + ACTION) != MESSAGE:
+        return at
+    while at < end:
+        head = little32(data, at)  # a byte each: the pair's tag and length, and those of its first field
+        first_tag, second, after = head >> 16 & 0xFF, at + 4 + (head >> 24), at + 2 + (head >> 8 & 0xFF)
+        if first_tag == _KEY_TAG:
+            second_tag, key, key_end, value, value_end = _VALUE_TAG, at + 4, second, second + 2, after
+        elif first_tag == _VALUE_TAG:
+            second_tag, key, key_end, value, value_end = _KEY_TAG, second + 2, after, at + 4, second
+        else:
+            break
+        if head & 0x800080FF != tag or after > end:
+            break
+        if little16(data, second) != second_tag | (after - second - 2) << 8:
+            break
+        if find_name(table, names, data, key, key_end):
+            break
+        if wrapper and not _is_one_skipped_field(data, value, value_end, table, get(table, wrapper + DETAIL)):
+            break
+        at = after
+    return at
+
+
+@inlined
+def _is_one_skipped_field(data: Bytes, start: int, end: int, table: Ints, message: int) -> bool:
+    number, _wire_type, _bits, _start, at = _read_field(data, start, end)
+    return at == end and not _planned_field(table, message, number)
+
+
+@inlined
+def _planned_field(table: Ints, message: int, number: int) -> int:
+    return get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
 
 
 @inlined
@@ -145,28 +207,12 @@ def _split_pair(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
     """Where the key lies, which comes first or last, and where the rest does. That ends at FAR if not."""
     number, wire_type, _, key, key_end = _read_field(data, start, end)
     rest, rest_end = key_end, end
-    if number != _KEY_NUMBER and key_end < end:
+    if number != PAIR_KEY and key_end < end:
         rest, rest_end = start, key_end
         number, wire_type, _, key, key_end = _read_field(data, rest_end, end)
         rest_end = rest_end if key_end == end else FAR
-    is_key = number == _KEY_NUMBER and wire_type == LENGTH_PREFIXED and key_end <= end
+    is_key = number == PAIR_KEY and wire_type == LENGTH_PREFIXED and key_end <= end
     return key, key_end, rest, rest_end if is_key else FAR
-
-
-@inlined
-def _is_idle_value(data: Bytes, start: int, end: int, table: Ints, message: int) -> bool:
-    """Whether the rest of a pair is one sound scalar, bare or wrapped, that the plan skips. Most are."""
-    for _ in range(2):
-        number, wire_type, _bits, start, at = _read_field(data, start, end)
-        if at != end or get(table, message + DEFAULTS):
-            return False
-        field = get(table, message + FIELDS + min(number, get(table, message + FIELD_COUNT)))
-        if not field:
-            return True
-        if get(table, field + ACTION) != MESSAGE or wire_type != LENGTH_PREFIXED:
-            return False
-        message = get(table, field + DETAIL)
-    return False
 
 
 @inlined

@@ -74,9 +74,11 @@ class PlainDecoder:
         if self._registry and not is_retry:
             self._registry.forget_old_refusals()
 
-    def read(self, records: Records, row: int, latest_ms: int, whole: bool = False) -> RecordContent:
+    def read(
+        self, records: Records, row: int, latest_ms: int, whole: bool = False, value: bytes | None = None
+    ) -> RecordContent:
         """Raises Invalid, or RegistryUnavailable. Only with `whole` do the events carry their evidence."""
-        opened = self.open(records, row, whole)
+        opened = self.open(records, row, whole, value)
         if isinstance(opened, Upload):
             return RecordContent(upload=opened)
         if isinstance(opened, Event):
@@ -116,9 +118,11 @@ class PlainDecoder:
             content.parts, content.part_count = tuple(bad) if len(bad) < count else (), count
         return content
 
-    def complete(self, records: Records, row: int, time_ms: int, latency_ms: float) -> Event:
+    def complete(
+        self, records: Records, row: int, value: bytes | None, time_ms: int, latency_ms: float
+    ) -> Event:
         """A record's one counted event, whole. Its time and latency are known, which halves the work."""
-        opened, mapping = self.open(records, row, True), self.mapping
+        opened, mapping = self.open(records, row, True, value), self.mapping
         if isinstance(opened, Event):
             if naming := mapping.name_own(opened.service, opened.labels):
                 return add_evidence(Event(time_ms, latency_ms, None, *naming), opened.trace_id, opened.labels)
@@ -142,12 +146,12 @@ class PlainDecoder:
             raise fault
         return found
 
-    def open(self, records: Records, row: int, whole: bool) -> Opened:
-        """Raises Invalid, or RegistryUnavailable."""
+    def open(self, records: Records, row: int, whole: bool, value: bytes | None = None) -> Opened:
+        """A `value` is read in place of the record's own. Raises Invalid, or RegistryUnavailable."""
         most_bytes = MAX_DOCUMENT_BYTES if records.from_file else MAX_RECORD_BYTES
         if (length := records.value_length.item(row)) > most_bytes:
             raise Invalid("over_limit", f"the record has {length} bytes; the limit is {most_bytes}")
-        if (value := records.value(row)) is None:
+        if (value := value or records.value(row)) is None:
             raise Invalid("tombstone", "the record has no value")
         found = self._open_value(value, records.schema_ids.get(row), whole)
         if isinstance(found, (Event, Upload)):

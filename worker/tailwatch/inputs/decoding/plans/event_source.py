@@ -1,6 +1,6 @@
 """The way back from a walked event to its record, for the plain decoder to read it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -51,25 +51,19 @@ class EventSource:
         return source
 
     def whole(self, event: int) -> Event:
-        records, row = self._alone(event)
-        latency_ms = abs(self.latencies_ms.item(event))  # -0.0 is 0.0
-        return self.plain.complete(records, row, self.times_ms.item(event), latency_ms)
+        time_ms, latency_ms = self.times_ms.item(event), abs(self.latencies_ms.item(event))  # -0.0 is 0.0
+        return self.plain.complete(
+            self.records, self.rows.item(event), self._alone(event), time_ms, latency_ms
+        )
 
     def read(self, event: int, whole: bool) -> RecordContent:
         """Raises Invalid."""
-        return self.plain.read(*self._alone(event), self.latest_ms, whole)
+        return self.plain.read(self.records, self.rows.item(event), self.latest_ms, whole, self._alone(event))
 
-    def _alone(self, event: int) -> tuple[Records, int]:
-        """A record with only this event, without the hundreds that may share its own."""
-        records, row = self.records, self.rows.item(event)
+    def _alone(self, event: int) -> bytes | None:
+        """A value with only this event, if hundreds may share its record."""
         if self.lone_event is None or self.extents is None:
-            return records, row
-        data = records.buffer.data
-        prefix = data[records.value_start[row] :][: self.prefix_bytes].tobytes()
-        pair = records.key(row), prefix + self.lone_event(data, self.extents[event].tolist())
-        alone = replace(
-            Records.of(records.source, [pair], records.offset[row], records.timestamp_ms[row]),
-            schema_ids={0: records.schema_ids[row]} if row in records.schema_ids else {},
-            from_file=records.from_file,
-        )
-        return alone, 0
+            return None
+        data, start = self.records.buffer.data, self.records.value_start.item(self.rows.item(event))
+        prefix = data[start : start + self.prefix_bytes].tobytes()
+        return prefix + self.lone_event(data, self.extents[event].tolist())

@@ -31,7 +31,6 @@ _NUMBERS = {
 }
 _PACKED_BYTES = {VARINT: 0, FIXED64: 8, FIXED32: 4}
 _TIME_KINDS = {"google.protobuf.Timestamp": cells.INSTANT, "google.protobuf.Duration": cells.DURATION}
-_KEY, _VALUE = 1, 2  # the fields of a map's entry
 
 
 def plan_protobuf(table: PlanTable, descriptor: Any, wanted: WantedValue, timing_cells: set[int]) -> int:
@@ -124,7 +123,7 @@ class ProtobufPlanner:
 
         def rest(value: int, defaults: list[int]) -> int:
             listed = self._table.add(*defaults, -1) if defaults else 0
-            return self._table.add(listed, _VALUE + 1, self.defer, self.defer, value, 0)
+            return self._table.add(listed, actions.PAIR_VALUE + 1, self.defer, self.defer, value, 0)
 
         entries = {
             key: self.field(actions.MESSAGE, mark=self._table.new_mark(), detail=rest(*value))
@@ -145,8 +144,8 @@ class ProtobufPlanner:
                 self.field(actions.PACKED, detail=_PACKED_BYTES[_NUMBERS[field.type][0]]) if is_number else 0
             )
         if not inner or [(one.name, one.number) for one in inner.fields] != [
-            ("key", _KEY),
-            ("value", _VALUE),
+            ("key", actions.PAIR_KEY),
+            ("value", actions.PAIR_VALUE),
         ]:
             return self.defer
         key, value = inner.fields
