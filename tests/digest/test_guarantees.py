@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailwatch.digest import Digests, Shape, TDigest, rank
+from tailwatch.digest.arrays import offsets_of, spans_holding
 from tailwatch.digest.compress import CHUNK_CENTROIDS
 from tailwatch.digest.shape import SCALES, as_cuts
 from tailwatch.digest.sorting import sort_in_rows
@@ -127,6 +128,13 @@ def test_keys_that_differ_only_in_their_last_bits_are_sorted(row_count):
     expected = np.lexsort((keys, rows))
     assert (in_order.tolist(), rows[order].tolist()) == (keys[expected].tolist(), rows[expected].tolist())
     assert (keys[order] == in_order).all()
+
+
+@given(st.lists(st.sampled_from([1, 2, 63, 64, 65, 500]), min_size=1), st.sampled_from([1, 7, 1000]))
+def test_each_position_is_found_in_its_span(sizes, step):
+    positions = np.arange(sum(sizes))[::-step]
+    found = spans_holding(offsets_of(np.array(sizes)), positions)
+    assert found.tolist() == np.arange(len(sizes)).repeat(sizes)[positions].tolist()
 
 
 def test_ranks_have_no_floating_point_slips():

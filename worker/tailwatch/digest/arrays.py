@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_MOST_BITS_A_SEARCH = 100  # beyond this many for each position, `spans_holding` searches
+
 
 def offsets_of(sizes: NDArray[Any]) -> Ints:
     """Where each of some consecutive spans starts, and then where the last one ends."""
@@ -26,3 +28,17 @@ def ranges(starts: Ints | int, sizes: Ints) -> Ints:
     numbers = (starts - offsets_of(sizes)[:-1]).repeat(sizes)
     numbers += np.arange(len(numbers))
     return numbers
+
+
+def spans_holding(offsets: Ints, positions: Ints) -> Ints:
+    """The span that each position lies in. No span is empty."""
+    if offsets[-1] > _MOST_BITS_A_SEARCH * len(positions):
+        return offsets.searchsorted(positions, "right") - 1
+    # With a bit at each span's start, counting the bits up to a position is several times faster.
+    starts = np.zeros(offsets[-1] // 64 * 64 + 64, bool)
+    starts[offsets] = True
+    words, places = np.packbits(starts, bitorder="little").view("<u8"), positions >> 6
+    found = offsets_of(np.bitwise_count(words)).take(places, mode="clip")
+    found += np.bitwise_count(words.take(places, mode="clip") << (~positions & 63).view(np.uint64))
+    found -= 1
+    return found

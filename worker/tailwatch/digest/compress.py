@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges, spans
+from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges, spans, spans_holding
 from tailwatch.digest.columns import (
     MANTISSA_BITS,
     MAX_CENTROIDS,
@@ -172,10 +172,10 @@ def _with_rows(fine: _Sorted, rows: Ints, shorter: _Sorted) -> _Sorted:
     places = ranges(starts, own_sizes)
     fine.means[places], fine.mixed[places] = shorter.means, shorter.mixed
     fine.ranks[places] = shorter.ranks[:-1] + shifts.repeat(own_sizes)
-    kept = np.ones(len(fine.ranks), bool)
-    kept[ranges(starts + own_sizes, sizes[rows] - own_sizes)] = False
     sizes[rows] = own_sizes
-    return _Sorted(fine.means[kept[:-1]], fine.mixed[kept[:-1]], fine.ranks[kept], offsets_of(sizes))
+    kept = ranges(fine.offsets[:-1], sizes)
+    ranks = np.append(fine.ranks[kept], fine.ranks[-1])
+    return _Sorted(fine.means[kept], fine.mixed[kept], ranks, offsets_of(sizes))
 
 
 def _gaps(fine: _Sorted) -> Keys:
@@ -200,10 +200,10 @@ def _scale_edges(fine: _Sorted, gaps: Keys, rows: Ints, shape: Shape) -> Bools:
     counts = spans(row_ranks)[rows].astype(np.float64)
     steps = 2 * np.ceil(shape.k_range(counts)).astype(np.int64) + 2  # Half units, in pairs.
     counts, row_starts = counts.repeat(steps), row_ranks[rows].repeat(steps)
-    below = shape.q_at(ranges(0, steps) / 2, counts) * counts
+    below = shape.q_at_half_units(ranges(0, steps), counts) * counts
     at = row_starts + np.minimum(below, counts - 1).astype(np.int64)
     if not fine.unweighted:
-        at = fine.ranks.searchsorted(at, "right") - 1
+        at = spans_holding(fine.ranks, at)
 
     units = np.concatenate([[0], at[1::2] + 1, [len(gaps)]])
     edges: Bools = gaps == np.maximum.reduceat(gaps, units[:-1]).repeat(spans(units))

@@ -86,6 +86,12 @@ class Shape:
             return odds / (1 + odds)
         return np.where(odds <= 1, odds / 2, 1 - 0.5 / odds)
 
+    def q_at_half_units(self, half_units: Ints, count: Floats) -> Floats:
+        """`q_at`, looked up in a table where it ignores the count."""
+        if self.scale != "tail":
+            return self.q_at(half_units / 2, count)
+        return self.q_at(np.arange(half_units.max() + 1) / 2, count).take(half_units, mode="clip")
+
     def _steepness(self, count: Floats) -> Floats:
         """Dunning's normalizer for k2 and k3, which keeps their size all but independent of the count."""
         growth: Floats = 4 * np.log(np.maximum(count / self.compression, 1))
