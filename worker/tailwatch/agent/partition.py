@@ -10,6 +10,7 @@ from functools import partial
 from tailwatch.agent.alert_output import alert_output, status_output
 from tailwatch.agent.checkpoint import Changes, Checkpoint, owner_key
 from tailwatch.agent.claim import Claim
+from tailwatch.agent.commit_pace import QUIET_COMMIT_S, commit_pause_s
 from tailwatch.agent.digest_output import digest_output
 from tailwatch.agent.history import HistoryReader, belongs_to
 from tailwatch.agent.reporting import Reporter
@@ -24,10 +25,6 @@ from tailwatch.runtime.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
-# Every commit grows the changelog, and what is not committed is only read again.
-_QUIET_COMMIT_S = 3.0
-_BUSY_COMMIT_S = 0.4
-_ALERT_COMMIT_S = 0.1
 _FIRST_COMMIT_S = 1.0
 _STATUS_S = 10.0
 # Partitions commit on threads to wait for the brokers together. Computing together, they would only pass
@@ -53,7 +50,7 @@ class Partition:
         self.next_offset = self.committed_offset = self._checkpoint.next_offset
         self.off_course = False  # the fetcher is not where the state is
         # What waited for this owner is applied first, so that no commit without output holds it up.
-        self._committed_at_s = time.monotonic() - _QUIET_COMMIT_S + _FIRST_COMMIT_S
+        self._committed_at_s = time.monotonic() - QUIET_COMMIT_S + _FIRST_COMMIT_S
         self._status_at_s = 0.0
 
     def offer(self, value: bytes, offset: int, follows: int) -> None:
@@ -101,11 +98,7 @@ class Partition:
 
     @property
     def commit_is_due(self) -> bool:
-        output, pause_s = self.engine.output, _QUIET_COMMIT_S
-        if output.alerts and self.engine.clock.input_is_live:
-            pause_s = _ALERT_COMMIT_S
-        elif output.closed or output.alerts or (self._history and self._history.has_caught_up):
-            pause_s = _BUSY_COMMIT_S
+        pause_s = commit_pause_s(self.engine, now_ms(), bool(self._history and self._history.has_caught_up))
         return self.dirty and time.monotonic() - self._committed_at_s >= pause_s
 
     def commit(self) -> Changes:
