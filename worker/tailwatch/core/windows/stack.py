@@ -11,7 +11,8 @@ from tailwatch.core.catalog import numbered
 from tailwatch.core.windows.block import Block, join_blocks, merge_blocks
 from tailwatch.digest import Shape
 
-_MOST_LAYERS = 32
+_MOST_SMALL_LAYERS = 32
+_SMALL_LAYER_BYTES = 128 << 10  # the room that a stack has bounds the number of larger ones
 
 
 class StoredBlock:
@@ -60,7 +61,8 @@ class BlockStack:
         """Above 1, it is time to `tidy`. The newer layers may take this much, or as much as the oldest."""
         oldest_bytes = self.layers[0].nbytes
         fullness = (self.nbytes - oldest_bytes) / max(oldest_bytes, room_bytes)
-        return max(fullness, len(self.layers) / _MOST_LAYERS)
+        small_layers = sum(layer.nbytes < _SMALL_LAYER_BYTES for layer in self.layers)
+        return max(fullness, small_layers / _MOST_SMALL_LAYERS)
 
     def tidy(self) -> None:
         """Merge the newer layers, and the oldest too if they outweigh it."""
