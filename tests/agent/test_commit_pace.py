@@ -1,4 +1,3 @@
-from tailwatch.agent import commit_pace
 from tailwatch.agent.commit_pace import ALERT_COMMIT_S, BUSY_COMMIT_S, QUIET_COMMIT_S, commit_pause_s
 from tests.support.pipeline import Pipeline, event
 
@@ -33,6 +32,10 @@ def test_an_alert_never_waits_for_it():
     assert pause_s_after_a_close(wall_s=86_400, latency_ms=900.0, lagging={0}) == BUSY_COMMIT_S
 
 
-def test_a_backlogs_windows_do_not_wait_once_they_take_much_memory(monkeypatch):
-    monkeypatch.setattr(commit_pace, "MOST_WAITING_BYTES", 10)
-    assert pause_s_after_a_close(wall_s=86_400, lagging={0}) == BUSY_COMMIT_S
+def test_a_backlogs_windows_do_not_pile_up():
+    job = Pipeline()
+    job.flush([event(1), event(11), event(21)], lagging={0})
+    job.flush([event(36)], lagging={0})
+    job.engine.output = job.output
+    assert len(job.output.closed) == 3
+    assert commit_pause_s(job.engine, job.wall_ms, False) == BUSY_COMMIT_S

@@ -5,7 +5,7 @@ from tailwatch.core.engine import Engine
 QUIET_COMMIT_S = 3.0
 BUSY_COMMIT_S = 0.4
 ALERT_COMMIT_S = 0.1
-MOST_WAITING_BYTES = 16 << 20  # of a backlog's closed spans
+MOST_WAITING_SPANS = 2  # closed ones in a backlog, as they take memory
 
 
 def commit_pause_s(engine: Engine, now_ms: int, has_history_to_adopt: bool) -> float:
@@ -16,5 +16,4 @@ def commit_pause_s(engine: Engine, now_ms: int, has_history_to_adopt: bool) -> f
     if has_history_to_adopt or (output.closed and clock.caught_up(now_ms)):
         return BUSY_COMMIT_S
     # In a backlog, a window that opens and closes between two commits never reaches the changelog.
-    waiting_bytes = sum(closed.block.digests.nbytes for closed in output.closed)
-    return BUSY_COMMIT_S if waiting_bytes > MOST_WAITING_BYTES else QUIET_COMMIT_S
+    return BUSY_COMMIT_S if len(output.closed) > MOST_WAITING_SPANS else QUIET_COMMIT_S

@@ -75,7 +75,7 @@ class SpanState:
         return self._remove(self.stacks[0]).merged()
 
     def _untidiness(self) -> dict[BlockStack, float]:
-        counts = {stack: stack.series_count for stack in self.stacks}
+        counts = {stack: len(stack.layers[0].series) for stack in self.stacks}
         room_bytes = min(_ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES // sum(counts.values()))
         return {stack: stack.untidiness(room_bytes * count) for stack, count in counts.items()}
 
