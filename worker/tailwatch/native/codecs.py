@@ -28,7 +28,7 @@ FULL = -2
 
 _NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
 _LZ4_MAGIC = 0x184D2204
-_STEP, _LONGEST_LITERAL, _LONGEST_MATCH = 32, 60, 256  # of a usual sequence, in bytes
+_STEP, _SHORT_LITERAL, _LONGEST_LITERAL, _LONGEST_MATCH = 32, 16, 60, 256  # of a usual sequence, in bytes
 _INPUT_MARGIN, _OUTPUT_MARGIN = _LONGEST_LITERAL + 16, _LONGEST_LITERAL + _LONGEST_MATCH
 _XERIAL_MAGIC = int.from_bytes(b"\x82SNAPPY\0", signed=True)
 _ZSTD_TOO_SMALL = -70
@@ -110,9 +110,9 @@ def _usual_sequence(
     data: Bytes, at: int, literals: int, out: Bytes, to: int, distance: int, length: int
 ) -> None:
     """Literal bytes and then a match. Lengths are unpredictable, so it copies fixed sizes."""
-    copy(out, to, data, at, _STEP)
-    if literals > _STEP:
-        copy(out, to + _STEP, data, at + _STEP, _LONGEST_LITERAL - _STEP)
+    copy(out, to, data, at, _SHORT_LITERAL)
+    if literals > _SHORT_LITERAL:
+        copy(out, to + _SHORT_LITERAL, data, at + _SHORT_LITERAL, _LONGEST_LITERAL - _SHORT_LITERAL)
     to += literals
     copy(out, to, out, to - distance, _STEP)
     done = _STEP
@@ -126,11 +126,11 @@ def _lz4_usual_sequences(data: Bytes, at: int, end: int, out: Bytes, to: int, fi
     """Expand sequences until one is unusual, or near either end. Returns where it stopped in each buffer."""
     while at + _INPUT_MARGIN <= end and to + _OUTPUT_MARGIN <= len(out):
         token = byte(data, at)
-        extended = (token + 16) >> 8
-        literals = (token >> 4) + (byte(data, at + 1) & -extended)
-        if literals > _LONGEST_LITERAL:
-            break
-        start = at + 1 + extended
+        literals, start = token >> 4, at + 1
+        if literals == 15:  # rare, so a branch finds the next token sooner than arithmetic would
+            literals, start = 15 + byte(data, start), start + 1
+            if literals > _LONGEST_LITERAL:
+                break
         distance, extended = little16(data, start + literals), ((token & 15) + 1) >> 4
         length = 4 + (token & 15) + (byte(data, start + literals + 2) & -extended)
         if length > _LONGEST_MATCH or not min(length, _STEP) <= distance <= to + literals - first:

@@ -7,6 +7,7 @@ from tailwatch.model.columns import SCHEMA_ID_HEADER
 from tailwatch.native.codecs import CORRUPT, FULL, expand
 from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import big16, big32, big64, byte, crc32c
+from tailwatch.native.scanning import from_zigzag
 
 # Why `split_records` stopped, beside CORRUPT and FULL.
 OK, BAD_CRC, OLD_FORMAT = 0, -3, -4
@@ -30,18 +31,17 @@ def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     If it is cut off by `end` or longer than ten bytes, that position is `end + 1`. So a caller may read
     several in a row and check once.
     """
-    # An unsigned index skips the test for a negative one.
-    if at < end and data[np.uint64(at)] < 0x80:
-        bits = np.int64(data[np.uint64(at)])
-        return (bits >> 1) ^ -(bits & 1), at + 1  # type: ignore[return-value]
-    bits, shift = np.int64(0), 0
+    if at < end and byte(data, at) < 0x80:
+        return from_zigzag(byte(data, at)), at + 1
+    if at + 1 < end and byte(data, at + 1) < 0x80:
+        return from_zigzag(byte(data, at) & 0x7F | byte(data, at + 1) << 7), at + 2
+    bits = shift = 0
     while at < end:
-        part = np.int64(data[np.uint64(at)])
+        part = byte(data, at)
         at += 1
         bits |= (part & 0x7F) << (shift & 63)
         if part < 0x80:
-            value = np.int64(np.uint64(bits) >> np.uint64(1)) ^ -(bits & 1)
-            return (value, at) if shift < 70 else (0, end + 1)  # type: ignore[return-value]
+            return (from_zigzag(bits), at) if shift < 70 else (0, end + 1)
         shift += 7
     return 0, end + 1
 
