@@ -15,7 +15,7 @@ from tailwatch.inputs.decoding.plans.table import PlanTable
 from tailwatch.native.cells import PADDING
 from tests.fuzz.cases import WRITERS
 from tests.fuzz.guard_pages import guarded
-from tests.inputs.decoding.samples import NOW_MS, mutate, records_of, rows_of, whole_events
+from tests.inputs.decoding.samples import EXTREME_VARINTS, NOW_MS, mutate, records_of, rows_of, whole_events
 
 _RECORDS = 40
 
@@ -75,5 +75,7 @@ def _damaged(rng, value):
         flipped = (
             value[:at] + bytes(code ^ 1 << rng.randrange(8) for code in value[at : at + 1]) + value[at + 1 :]
         )
-        value = rng.choice([flipped, mutate(rng, value)])
+        extreme = rng.choice(EXTREME_VARINTS)
+        overwritten = value[:at] + extreme + value[at + len(extreme) :]
+        value = rng.choice([flipped, flipped, overwritten, mutate(rng, value), mutate(rng, value)])
     return value

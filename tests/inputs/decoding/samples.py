@@ -14,6 +14,12 @@ KAFKA_TIME_MS = NOW_MS - 777
 # Bytes that mean something to Avro, UTF-8 or JSON.
 SCRAPS = [bytes([byte]) for byte in b'\0\1\2\x7f\x80\xc2\xe0\xed\xf0\xf4\xff"\\{}[],: \t\x0b-+.0159eE']
 SCRAPS += [b"null", b"true", b"false", b'"zone":"a",', b'"labels":{},', b'"service":"b",', b'"x":-1.5e3,']
+# As a size, tag or index these are huge or negative. Random bytes hardly ever make one.
+EXTREME_VARINTS = [
+    first + fill * length + last
+    for first, fill in ((b"\x82", b"\x80"), (b"\xff", b"\xff"))
+    for length, last in ((3, b"\x0f"), (7, b"\x7f"), (8, b"\x01"), (9, b"\x01"))
+]
 
 
 def event(**fields):

@@ -24,6 +24,7 @@ from tests.fuzz.cases import WRITERS
 from tests.fuzz.decoders import assert_agree, check_decoders, guard_pages
 from tests.fuzz.formats import message_field, varint
 from tests.inputs.decoding.samples import (
+    EXTREME_VARINTS,
     NOW_MS,
     SCRAPS,
     avro_event,
@@ -72,6 +73,19 @@ def test_both_decoders_agree_on_every_change_of_one_byte():
     for value in (avro_event(**fields), json_event(**fields)):
         changed = [value[:at] + scrap + value[at + 1 :] for at in range(len(value)) for scrap in SCRAPS]
         slow_path_of([value, *changed, *(value[:at] for at in range(len(value)))], group_by="zone")
+
+
+@pytest.mark.parametrize("input_format", ["auto", "otlp"])
+def test_both_decoders_agree_on_an_extreme_varint_at_any_place(input_format):
+    labels = {"zone": "eu", "host": "a long name, so that there is room"}
+    is_span = input_format == "otlp"
+    value = as_proto(span("shop", 5, attributes=labels)) if is_span else avro_event(labels=labels)
+    changed = [
+        value[:at] + extreme + value[at + len(extreme) :]
+        for at in range(len(value))
+        for extreme in EXTREME_VARINTS
+    ]
+    assert slow_path_of(changed, group_by="zone", input={"format": input_format}).total() > 0
 
 
 @pytest.mark.parametrize("unit", ["ms", "s"])

@@ -138,8 +138,10 @@ def _read_leaves(
     while at < end:
         first = at
         number, wire_type, bits, start, at = _read_field(data, first, end)
+        if at > end:  # the number of a broken field may be negative, so it is no index
+            break
         field = _planned_field(table, message, number)
-        if not field or at > end:
+        if not field:
             continue
         action, detail = get(table, field + ACTION), get(table, field + DETAIL)
         if action == PACKED:
