@@ -21,6 +21,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.kafka.job import Job
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
+from tailwatch.native import compiled_steps
 from tailwatch.runtime.health import LoopPulse
 from tailwatch.runtime.wall_clock import now_ms
 
@@ -48,6 +49,7 @@ class Agent:
     """Any failure ends `run`: after a restart, the changelog says what was committed."""
 
     def __init__(self, job: Job, notifier: AlertHandoff | None) -> None:
+        compiled_steps()  # now, and not while a page waits
         self._job = job
         self._notifier = notifier
         self.pulse = LoopPulse("agent")

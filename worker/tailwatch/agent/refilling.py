@@ -7,6 +7,7 @@ as after a repair, or after roll-ups were restored.
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -128,10 +129,11 @@ class Refiller:
         places, found = self._topics.partitions(topic), 0
         for place in places[self._partition :][:1] if len(places) == self._job.partition_count else places:
             stretch = unread(self._topics.extent(place), offsets.get(place.number, 0))
-            for records, offset in self._topics.read(place, stretch):
+            for messages, offset in self._topics.messages(place, stretch):
                 offsets[place.number] = offset
-                services = ((record.key or b"").decode(errors="replace") for record in records)
-                found += sum(service != OVERFLOW and self._owns(Series(service)) for service in services)
+                for key, count in Counter(message.key() or b"" for message in messages).items():
+                    service = key.decode(errors="replace")
+                    found += count * (service != OVERFLOW and self._owns(Series(service)))
                 if self._closed.is_set():
                     break
         return offsets, found

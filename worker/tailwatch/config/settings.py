@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -49,6 +50,7 @@ class Topics:
     redriven: str  # made by the first `tailwatch redrive`
 
     @classmethod
+    @cache
     def named(cls, prefix: str, inputs: tuple[str, ...], digests: str, rollups: str | None) -> "Topics":
         rest = ("alerts", "dead-letters", "status", "partials", "changelog", "journal", "redriven")
         return cls(inputs, digests, rollups, *(f"{prefix}.{name}" for name in rest))

@@ -30,6 +30,14 @@ def ranges(starts: Ints | int, sizes: Ints) -> Ints:
     return numbers
 
 
+def run_starts(keys: NDArray[Any], offsets: Ints | list[int]) -> Bools:
+    """Where a run of equal keys starts within each span, and then where the last one ends."""
+    starts = np.empty(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=starts[1:-1])
+    starts[offsets] = True
+    return starts
+
+
 def spans_holding(offsets: Ints, positions: Ints) -> Ints:
     """The span that each position lies in. No span is empty."""
     if offsets[-1] > _MOST_BITS_A_SEARCH * len(positions):

@@ -10,6 +10,7 @@ from tailwatch.digest import batch_format, compress, estimates, memory_layout, r
 from tailwatch.digest.arrays import Bools, Floats, Ints, spans
 from tailwatch.digest.memory_layout import EXACT_VERSION, OBSERVED, SQUARES, Columns
 from tailwatch.digest.shape import Cuts, Shape
+from tailwatch.digest.steps import NUMPY_STEPS, Steps
 from tailwatch.digest.tdigest import TDigest
 
 
@@ -25,6 +26,7 @@ class Digests(Columns):
         shape: Shape,
         cuts: Sequence[Cuts],
         weights: Ints | None = None,
+        steps: Steps = NUMPY_STEPS,
     ) -> Self:
         """Put values[i], which must be finite and not negative, in row rows[i]. `cuts` has an entry a row.
 
@@ -34,12 +36,12 @@ class Digests(Columns):
         if len(cuts) != row_count or len(rows) != len(values):
             raise ValueError("each value needs a row, and each row its cuts")
         if weights is not None and weights.max() > 1:
-            return cls._of(compress.from_sampled(values, weights, rows, shape, list(cuts)))
-        return cls._of(compress.from_values(values, rows, shape, list(cuts)))
+            return cls._of(compress.from_sampled(values, weights, rows, shape, list(cuts), steps))
+        return cls._of(compress.from_values(values, rows, shape, list(cuts), steps))
 
     @classmethod
     def merge(
-        cls, parts: Sequence["Digests"], targets: Sequence[ArrayLike], row_count: int, shape: Shape
+        cls, parts: Sequence["Digests"], targets: Sequence[ArrayLike], row_count: int, shape: Shape, steps: Steps = NUMPY_STEPS
     ) -> Self:
         """Merge row i of parts[p] into row targets[p][i], in one pass whose result ignores the order.
 
@@ -49,7 +51,7 @@ class Digests(Columns):
         if list(map(len, rows)) != list(map(len, parts)):
             raise ValueError("each row of each part needs a target")
         all_rows = np.concatenate(rows or [np.empty(0, np.int64)])
-        return cls._of(compress.merge(memory_layout.concatenate(parts), all_rows, row_count, shape))
+        return cls._of(compress.merge(memory_layout.concatenate(parts), all_rows, row_count, shape, steps))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Digests"]) -> Self:

@@ -138,11 +138,11 @@ def take(columns: Columns, rows: Ints) -> Columns:
     return Columns(heads, cuts, *centroids)
 
 
-def cut_values(columns: Columns) -> Floats:
+def cut_values(cuts: Sequence[Cuts]) -> Floats:
     """The rows' cuts, end to end."""
-    if columns.shared_cuts is None:
-        return np.fromiter(chain.from_iterable(columns.cuts), np.float64)
-    return np.tile(np.array(columns.shared_cuts, np.float64), len(columns))
+    if (shared := shared_cuts(cuts)) is None:
+        return np.fromiter(chain.from_iterable(cuts), np.float64)
+    return np.tile(np.array(shared, np.float64), len(cuts))
 
 
 def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:
@@ -153,7 +153,7 @@ def row_keys(rows: NDArray[Any], values: Floats) -> NDArray[np.complex128]:
 
 
 def cut_keys(columns: Columns) -> NDArray[np.complex128]:
-    return row_keys(np.arange(len(columns)).repeat(columns.heads["cut_count"]), cut_values(columns))
+    return row_keys(np.arange(len(columns)).repeat(columns.heads["cut_count"]), cut_values(columns.cuts))
 
 
 def grid_cells(values: Floats, grid_bits: int | NDArray[Any]) -> Ints:

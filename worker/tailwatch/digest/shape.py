@@ -9,7 +9,7 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from tailwatch.digest.arrays import Floats, Ints
+from tailwatch.digest.arrays import Floats, Ints, offsets_of, ranges
 
 Cuts = tuple[float, ...]
 """Ascending values that no centroid spans, so that the count above each is exact."""
@@ -88,11 +88,12 @@ class Shape:
             return odds / (1 + odds)
         return np.where(odds <= 1, odds / 2, 1 - 0.5 / odds)
 
-    def q_at_half_units(self, half_units: Ints, count: Floats) -> Floats:
-        """`q_at`, looked up in a table where it ignores the count."""
-        if self.scale != "tail":
-            return self.q_at(half_units / 2, count)
-        return self.q_at(np.arange(half_units.max() + 1) / 2, count).take(half_units, mode="clip")
+    def half_units(self, counts: Floats) -> tuple[Ints, Floats, Ints]:
+        """For each count its number of half units, which is even; `q_at` them; and where its own start."""
+        steps = 2 * np.ceil(self.k_range(counts)).astype(np.int64) + 2
+        if self.scale == "tail":  # It ignores the count, so all share one table.
+            return steps, self.q_at(np.arange(steps.max()) / 2, counts), np.zeros_like(steps)
+        return steps, self.q_at(ranges(0, steps) / 2, counts.repeat(steps)), offsets_of(steps)[:-1]
 
     def _steepness(self, count: Floats) -> Floats:
         """Dunning's normalizer for k2 and k3, which keeps their size all but independent of the count."""

@@ -198,7 +198,7 @@ def _count_columns(digests: Digests) -> dict[str, Any]:
     edges = offsets_of(digests.heads["cut_count"]).astype(np.int32)
     over, squared = _counts_over_cuts(digests), digests.squared
     over_squares = over if squared is digests else _counts_over_cuts(squared)
-    lists = {"cuts": cut_values(digests), "over": over, "over_squares": over_squares - over}
+    lists = {"cuts": cut_values(digests.cuts), "over": over, "over_squares": over_squares - over}
     return {name: pa.ListArray.from_arrays(edges, values) for name, values in lists.items()} | {
         "count": digests.count,
         "max_ms": digests.max,

@@ -1,4 +1,4 @@
-"""What the compiled loops share. Importing Numba is slow, so import this only where it is needed."""
+"""What the compiled loops share."""
 
 import hashlib
 from collections.abc import Callable

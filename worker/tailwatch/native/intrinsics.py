@@ -104,20 +104,21 @@ def _item_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _get(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]` of an array of integers, without the test for an index that counts from the end."""
+    """`array[index]` in 64 bits, without the test for an index that counts from the end."""
+    kind = numba.float64 if array.dtype == numba.float64 else numba.int64
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        item = builder.load(_item_pointer(context, builder, signature, args))
-        return context.cast(builder, item, array.dtype, numba.int64)
+        item = context.unpack_value(builder, array.dtype, _item_pointer(context, builder, signature, args))
+        return context.cast(builder, item, array.dtype, kind)
 
-    return numba.int64(array, numba.int64), generate
+    return kind(array, numba.int64), generate
 
 
 def _put(_: Any, array: Any, index: Any, value: Any) -> Any:
     """`array[index] = value`, likewise."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _item_pointer(context, builder, signature, args))
+        context.pack_value(builder, array.dtype, args[2], _item_pointer(context, builder, signature, args))
 
     return numba.void(array, numba.int64, array.dtype), generate
 
@@ -138,6 +139,10 @@ def _shift_right(_: Any, bits: Any, count: Any) -> Any:
 
 def _as_float(_: Any, bits: Any) -> Any:
     return _instruction(numba.float64(numba.int64), lambda builder, bits: builder.bitcast(bits, _F64))
+
+
+def _as_bits(_: Any, number: Any) -> Any:
+    return _instruction(numba.int64(numba.float64), lambda builder, number: builder.bitcast(number, _I64))
 
 
 def _widen_float(_: Any, bits: Any) -> Any:
@@ -161,9 +166,10 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
 
 bytes_within, count_equal = map(_declare, (_bytes_within, _count_equal))
 copy, crc_word, get, put = map(_declare, (_copy, _crc_word, _get, _put))
-multiply_add, shift_right, as_float, widen_float = map(
-    _declare, (_multiply_add, _shift_right, _as_float, _widen_float)
+multiply_add, shift_right, as_bits, as_float, widen_float = map(
+    _declare, (_multiply_add, _shift_right, _as_bits, _as_float, _widen_float)
 )
+get_float: Callable[..., float] = get
 trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
 
 

@@ -11,6 +11,7 @@ from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
 from tailwatch.formats import stored
 from tailwatch.model.series import Series, parse_series
+from tailwatch.native import compiled_steps
 
 EvidenceParts = Mapping[Series, Sequence[bytes]]
 # Most evidence is never read, so it is merged only to bound its size.
@@ -67,7 +68,7 @@ def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
     targets = rows_by_id(ids, series.catalog)[series.ids]
     first_offsets = np.full(len(ids), np.iinfo(np.int64).max)
     np.minimum.at(first_offsets, targets, whole.first_offsets)
-    digests = Digests.merge([whole.digests], [targets], len(ids), shape)
+    digests = Digests.merge([whole.digests], [targets], len(ids), shape, compiled_steps())
     return Block(NumberedSeries(series.catalog, ids), digests, first_offsets, whole.evidence)
 
 

@@ -18,6 +18,7 @@ from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.model.columns import Events, Uploads, join_events
 from tailwatch.model.series import Series
+from tailwatch.native import compiled_steps
 
 # Sees the first window of each run: its start, series and digests, and each value with its row.
 Observer = Callable[[int, Sequence[Series], Digests, Floats, Ints], None]
@@ -42,7 +43,7 @@ class WindowFolder:
         # By the identity of a decoder's list of series: that list, and its entries' ids.
         self._known_lists: dict[int, tuple[Sequence[Series], Ints]] = {}
         self._window_ms = settings.window.ms
-        self._shape = settings.shape
+        self._shape, self._steps = settings.shape, compiled_steps()
         self._objectives = Objectives(settings)
         self._observe = observe
         self._evidence_budget = evidence_budget  # events that one fold may decode whole
@@ -113,7 +114,7 @@ class WindowFolder:
             row_windows, places, rows = window_rows(windows, series_rows)
             row_series = series.take(places)
         cuts = row_series.facts(self._objectives.cuts, object).tolist()
-        digests = Digests.from_values(events.latency_ms, rows, len(cuts), self._shape, cuts, events.weight)
+        digests = Digests.from_values(events.latency_ms, rows, len(cuts), self._shape, cuts, events.weight, self._steps)
         # The observer compares digests with the values themselves, each counted once.
         if self._observe and events.weight is None:
             of_first = row_series[: row_windows.searchsorted(1)]

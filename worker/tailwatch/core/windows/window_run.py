@@ -12,6 +12,7 @@ from tailwatch.core.catalog import numbered, renumber
 from tailwatch.core.windows.block import Block, EvidenceParts, gather_evidence, join_blocks
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
+from tailwatch.native import compiled_steps
 
 
 class WindowRun(NamedTuple):
@@ -75,9 +76,8 @@ def merge_runs(runs: Sequence[WindowRun], shape: Shape) -> WindowRun:
     if len(shared := np.flatnonzero(np.bincount(targets)[targets] > 1)):
         rows, places = np.unique(targets[shared], return_inverse=True)
         digest_rows[rows] = len(whole) + np.arange(len(rows))
-        digests = Digests.concatenate(
-            [digests, Digests.merge([digests.take(shared)], [places], len(rows), shape)]
-        )
+        merged = Digests.merge([digests.take(shared)], [places], len(rows), shape, compiled_steps())
+        digests = Digests.concatenate([digests, merged])
     block = Block(series.take(sources), digests.take(digest_rows), whole.first_offsets[sources])
     return WindowRun(windows_ms[row_windows], block, evidence)
 
