@@ -1,5 +1,6 @@
 """Names for NumPy's arrays, and arithmetic on spans that lie end to end in one."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ def offsets_of(sizes: NDArray[Any]) -> Ints:
 
 def spans(offsets: Ints) -> Ints:
     return offsets[1:] - offsets[:-1]
+
+
+def slices(data: bytes | NDArray[np.uint8], offsets: Ints) -> list[bytes]:
+    return list(map(io.BytesIO(data).read, spans(offsets).tolist()))  # Twice as fast as slicing.
 
 
 def ranges(starts: Ints | int, sizes: Ints) -> Ints:

@@ -39,7 +39,12 @@ def encode(columns: Columns) -> bytes:
     tagged = columns.weights.astype(f"<u{width}")
     tagged += tagged
     tagged |= columns.mixed
-    arrays = [columns.heads, np.asarray(cut_values(columns.cuts), "<f8"), np.asarray(columns.means, "<f8"), tagged]
+    arrays = [
+        columns.heads,
+        np.asarray(cut_values(columns.cuts), "<f8"),
+        np.asarray(columns.means, "<f8"),
+        tagged,
+    ]
     version = _EXACT_VERSION
     if columns.samples is not None:
         version = _SAMPLED_VERSION

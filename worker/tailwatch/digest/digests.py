@@ -41,7 +41,12 @@ class Digests(Columns):
 
     @classmethod
     def merge(
-        cls, parts: Sequence["Digests"], targets: Sequence[ArrayLike], row_count: int, shape: Shape, steps: Steps = NUMPY_STEPS
+        cls,
+        parts: Sequence["Digests"],
+        targets: Sequence[ArrayLike],
+        row_count: int,
+        shape: Shape,
+        steps: Steps = NUMPY_STEPS,
     ) -> Self:
         """Merge row i of parts[p] into row targets[p][i], in one pass whose result ignores the order.
 
@@ -154,6 +159,10 @@ class Digests(Columns):
         Where a row is not `guaranteed` they are estimates, so that it can still raise an alert.
         """
         return estimates.count_above(self, threshold)
+
+    def counts_over_cuts(self) -> Ints:
+        """How many values exceed each cut of each row, end to end."""
+        return estimates.counts_over_cuts(self)
 
     def to_bytes(self) -> bytes:
         return batch_format.encode(self)

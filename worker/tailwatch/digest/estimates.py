@@ -99,6 +99,17 @@ def count_above(columns: Columns, threshold: float | Floats) -> tuple[Ints, Ints
     return np.maximum(at_least, in_doubt), np.minimum(at_most, heads["count"] - in_doubt)
 
 
+def counts_over_cuts(columns: Columns) -> Ints:
+    cuts = cut_keys(columns)
+    high = np.flatnonzero(columns.means > cuts.imag.min(initial=np.inf))
+    keys = row_keys(columns.offsets.searchsorted(high, "right") - 1, columns.means[high])
+    before = offsets_of(columns.weights[high])
+    counts: Ints = (
+        before[keys.real.searchsorted(cuts.real, "right")] - before[keys.searchsorted(cuts, "right")]
+    )
+    return counts
+
+
 def _interpolate(low: Floats, mean: Floats, high: Floats, across: Floats, may_curve: Bools) -> Floats:
     """From `low` to `high` as `across` goes from 0 to 1.
 

@@ -1,14 +1,14 @@
 """One digest as bytes, as docs/reference/records.md lays them out. Reading them trusts nothing."""
 
-import io
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest import dunning_format
-from tailwatch.digest.arrays import Bools, Ints, offsets_of, ranges, spans
+from tailwatch.digest.arrays import Bools, Ints, offsets_of, ranges, slices, spans
 from tailwatch.digest.memory_layout import (
     EXACT_VERSION,
     HEAD,
@@ -20,6 +20,7 @@ from tailwatch.digest.memory_layout import (
     Columns,
     InvalidDigest,
     cut_keys,
+    cut_values,
 )
 from tailwatch.digest.observations import MAX_WEIGHT
 from tailwatch.digest.shape import MAX_COMPRESSION, MAX_CUTS, MAX_GRID_BITS, SCALES
@@ -37,27 +38,25 @@ def is_estimated(blob: bytes) -> bool:
 
 
 def encode(columns: Columns) -> list[bytes]:
+    return list(map(b"".join, zip(*starmap(slices, sections(columns)), strict=True)))
+
+
+def sections(columns: Columns) -> list[tuple[bytes, Ints]]:
+    """Each holds its part of every row, with the rows' offsets."""
     low, high = np.ascontiguousarray(columns.means, "<f8").view("<u4").reshape(-1, 2).T
     has_low = low != 0
     with_low, offsets = has_low.nonzero()[0], columns.offsets
-    weights, weight_offsets = _encode_varints(columns.weights << 1 | columns.mixed, offsets)
-    distinct_cuts = set(columns.cuts) if columns.shared_cuts is None else [columns.shared_cuts]
-    packed_cuts = {cuts: struct.pack(f"<{len(cuts)}d", *cuts) for cuts in distinct_cuts}
-    sections: list[Iterable[bytes]] = [
-        columns.heads.view(f"V{HEAD.itemsize}").tolist(),
-        map(packed_cuts.__getitem__, columns.cuts),
-        _slices((high | has_low * _HAS_LOW_WORD).astype("<u4", copy=False).tobytes(), 4 * offsets),
-        _slices(low[with_low].tobytes(), 4 * with_low.searchsorted(offsets)),
-        _slices(weights, weight_offsets),
+    found = [
+        (columns.heads.tobytes(), HEAD.itemsize * np.arange(len(columns) + 1)),
+        (cut_values(columns.cuts).astype("<f8").tobytes(), 8 * offsets_of(columns.heads["cut_count"])),
+        ((high | has_low * _HAS_LOW_WORD).astype("<u4", copy=False).tobytes(), 4 * offsets),
+        (low[with_low].tobytes(), 4 * with_low.searchsorted(offsets)),
+        _encode_varints(columns.weights << 1 | columns.mixed, offsets),
     ]
     if columns.samples is not None:
         samples = columns.samples[columns.estimated.repeat(columns.sizes)].ravel()
-        sections.append(_slices(*_encode_varints(samples, 2 * offsets_of(columns.sizes * columns.estimated))))
-    return list(map(b"".join, zip(*sections, strict=True)))
-
-
-def _slices(data: bytes, offsets: Ints) -> list[bytes]:
-    return list(map(io.BytesIO(data).read, spans(offsets).tolist()))  # Twice as fast as slicing.
+        found.append(_encode_varints(samples, 2 * offsets_of(columns.sizes * columns.estimated)))
+    return found
 
 
 def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
@@ -104,31 +103,31 @@ def _read(blobs: list[bytes]) -> Columns:
     """A section of all of them at a time, as each says how long the next is."""
     lengths = np.fromiter(map(len, blobs), np.int64, len(blobs))
 
-    def sections(starts: Ints, ends: Ints) -> list[bytes]:
+    def parts(starts: Ints, ends: Ints) -> list[bytes]:
         _require({_TRUNCATED: ends <= lengths})
         return [
             blob[start:end] for blob, start, end in zip(blobs, starts.tolist(), ends.tolist(), strict=True)
         ]
 
     cuts_at = np.full(len(blobs), HEAD.itemsize)
-    heads = np.frombuffer(bytearray().join(sections(0 * cuts_at, cuts_at)), HEAD)
+    heads = np.frombuffer(bytearray().join(parts(0 * cuts_at, cuts_at)), HEAD)
     heads["min"] += 0.0  # -0.0 has no cell.
     heads["max"] += 0.0
     sizes, cut_counts = (heads[name].astype(np.int64) for name in ("centroid_count", "cut_count"))
     _require({_TOO_LARGE: (sizes <= MAX_CENTROIDS) & (cut_counts <= MAX_CUTS), "digest is empty": sizes > 0})
 
     low_at = (high_at := cuts_at + 8 * cut_counts) + 4 * sizes
-    high = np.frombuffer(b"".join(sections(high_at, low_at)), "<u4")
+    high = np.frombuffer(b"".join(parts(high_at, low_at)), "<u4")
     with_low = np.flatnonzero(high >= _HAS_LOW_WORD)
     weights_at = low_at + 4 * spans(with_low.searchsorted(offsets_of(sizes)))
     words = np.zeros((len(high), 2), "<u4")
     words[:, 1], words[with_low, 0] = (
         high & ~_HAS_LOW_WORD,
-        np.frombuffer(b"".join(sections(low_at, weights_at)), "<u4"),
+        np.frombuffer(b"".join(parts(low_at, weights_at)), "<u4"),
     )
 
     sampled = heads["version"] == SAMPLED_VERSION  # then each centroid's two `samples` follow the weights
-    encoded = np.frombuffer(b"".join(sections(weights_at, np.maximum(lengths, weights_at + 1))), np.uint8)
+    encoded = np.frombuffer(b"".join(parts(weights_at, np.maximum(lengths, weights_at + 1))), np.uint8)
     edges, continued = offsets_of(lengths - weights_at), np.flatnonzero(encoded >= 0x80)
     surplus = spans(edges - continued.searchsorted(edges)) - (number_counts := sizes * (1 + 2 * sampled))
     _require(
@@ -145,7 +144,7 @@ def _read(blobs: list[bytes]) -> Columns:
         samples = (tagged >> 1)[:, None].repeat(2, axis=1)
         samples[sampled.repeat(sizes)] = stated
 
-    packed = sections(cuts_at, high_at)
+    packed = parts(cuts_at, high_at)
     unpacked = {data: struct.unpack(f"<{len(data) // 8}d", data) for data in set(packed)}
     cuts, mixed = list(map(unpacked.__getitem__, packed)), (tagged.astype(np.uint8) & 1).view(bool)
     return Columns(heads, cuts, words.view("<f8").ravel(), tagged >> 1, mixed, samples)

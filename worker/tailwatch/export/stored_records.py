@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tailwatch.core.windows.digest_records import QUANTILE_NAMES, counts_over_cuts
+from tailwatch.core.windows.digest_records import digest_figures
 from tailwatch.history.archive import Archive
 from tailwatch.history.chosen_records import Records
 from tailwatch.history.parquet_rows import RowKind
 from tailwatch.history.stored_digests import StoredDigest, open_digests
-from tailwatch.model.records import HEADLINE_QUANTILES
 
 _WITHDRAWN = {"count": 0, "sum_ms": 0.0, "min_ms": None, "max_ms": None, "digest": None}
 
@@ -30,30 +29,8 @@ def stored_records(
         yield from (_names(record) | _WITHDRAWN for record in batch if record.digest is None)
         if not sound:
             continue
-        columns = (
-            digests.count,
-            digests.sum,
-            digests.min,
-            digests.max,
-            digests.quantiles(HEADLINE_QUANTILES),
-        )
-        rows = zip(
-            sound,
-            digests.cuts,
-            counts_over_cuts(digests),
-            *(column.tolist() for column in columns),
-            strict=True,
-        )
-        for record, cuts, counts, *figures, quantiles in rows:
-            yield {
-                **_names(record),
-                **dict(zip(("count", "sum_ms", "min_ms", "max_ms"), figures, strict=True)),
-                "quantiles": dict(zip(QUANTILE_NAMES, quantiles, strict=True)),
-                "over": [
-                    {"threshold_ms": cut, "count": above} for cut, above in zip(cuts, counts, strict=False)
-                ],
-                "digest": record.digest,
-            }
+        for record, figures in zip(sound, digest_figures(digests), strict=True):
+            yield {**_names(record), **figures, "digest": record.digest}
 
 
 def _fault(topic: str, record: StoredDigest) -> str:

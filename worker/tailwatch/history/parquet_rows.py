@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -196,8 +195,8 @@ def _merged(kind: RowKind, table: pa.Table, digests: Digests) -> tuple[pa.Table,
 
 def _count_columns(digests: Digests) -> dict[str, Any]:
     edges = offsets_of(digests.heads["cut_count"]).astype(np.int32)
-    over, squared = _counts_over_cuts(digests), digests.squared
-    over_squares = over if squared is digests else _counts_over_cuts(squared)
+    over, squared = digests.counts_over_cuts(), digests.squared
+    over_squares = over if squared is digests else squared.counts_over_cuts()
     lists = {"cuts": cut_values(digests.cuts), "over": over, "over_squares": over_squares - over}
     return {name: pa.ListArray.from_arrays(edges, values) for name, values in lists.items()} | {
         "count": digests.count,
@@ -205,15 +204,6 @@ def _count_columns(digests: Digests) -> dict[str, Any]:
         "unseen": digests.count - digests.observed.count,
         "count_squares": squared.count - digests.count,
     }
-
-
-def _counts_over_cuts(digests: Digests) -> Ints:
-    """The count above each cut of each row, end to end."""
-    cuts = np.array(list(zip_longest(*digests.cuts, fillvalue=np.inf)))
-    above = [digests.weights * (digests.means > own.repeat(digests.sizes)) for own in cuts]
-    counts = np.array([np.add.reduceat(weights, digests.offsets[:-1]) for weights in above], np.int64)
-    end_to_end: Ints = counts.T[np.isfinite(cuts.T)]
-    return end_to_end
 
 
 def _table(kind: RowKind, table: pa.Table, more: Mapping[str, Any]) -> pa.Table:

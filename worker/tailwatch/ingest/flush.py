@@ -23,8 +23,7 @@ from tailwatch.kafka.gaps import announce
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.partitioning import partition_of_series
 from tailwatch.kafka.transactions import OutgoingRecord, Transactions
-from tailwatch.model.columns import Flood, Records, Reject, Source
-from tailwatch.outputs.avro_letters import encode_letters
+from tailwatch.model.columns import Flood, Records, Reject
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ class Flusher:
         settings = job.settings
         self._spot_check = SpotCheck(settings.shape)
         self.use_objectives_of(settings)
-        encode_letters(b"", Records.of(Source("", 0), []), [], [])  # compiles now, and not in a transaction
         self._warned_reasons: set[str] = set()
         self.transactions = Transactions(settings, transactional_id, TRANSACTION_TIMEOUT_MS)
 

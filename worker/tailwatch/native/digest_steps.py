@@ -205,7 +205,10 @@ def _mark_fixed(fine: Centroids, start: int, end: int, rows: _LargeRows, row: in
     for low, high, extra_grid_bits, least_count in BANDS:
         at = end - 1
         while count >= least_count and get(ranks, at) > before + int(low * count):
-            if get(ranks, at) <= before + int(high * count) and _gap(means, at) >> cell_bits - extra_grid_bits:
+            if (
+                get(ranks, at) <= before + int(high * count)
+                and _gap(means, at) >> cell_bits - extra_grid_bits
+            ):
                 put(edges, at, _FIXED_EDGE)
             at -= 1
 
@@ -267,7 +270,9 @@ def _join(fine: Centroids, start: int, end: int, edges: Bytes, to: int) -> int:
     for at in range(start, end):
         mass += get_float(means, at) * (get(ranks, at + 1) - get(ranks, at))
         if get(edges, at + 1):
-            rounded = as_float(as_bits(mass / (get(ranks, at + 1) - get(ranks, first))) + (1 << 31) >> 32 << 32)
+            rounded = as_float(
+                as_bits(mass / (get(ranks, at + 1) - get(ranks, first))) + (1 << 31) >> 32 << 32
+            )
             mean = min(max(rounded, get_float(means, first)), get_float(means, at))
             put(fine.mixed, to, get(fine.mixed, first) | (at > first))
             put(ranks, to, get(ranks, first))

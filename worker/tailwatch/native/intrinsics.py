@@ -123,6 +123,18 @@ def _put(_: Any, array: Any, index: Any, value: Any) -> Any:
     return numba.void(array, numba.int64, array.dtype), generate
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(item, _I8.as_pointer()), _I32(0), _I32(3), _I32(1)])
+
+    return numba.void(array, numba.int64), generate
+
+
 def _instruction(signature: Any, generate: Callable[..., Any]) -> Any:
     return signature, lambda _context, builder, _signature, args: generate(builder, *args)
 
@@ -165,7 +177,7 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
 
 
 bytes_within, count_equal = map(_declare, (_bytes_within, _count_equal))
-copy, crc_word, get, put = map(_declare, (_copy, _crc_word, _get, _put))
+copy, crc_word, get, prefetch, put = map(_declare, (_copy, _crc_word, _get, _prefetch, _put))
 multiply_add, shift_right, as_bits, as_float, widen_float = map(
     _declare, (_multiply_add, _shift_right, _as_bits, _as_float, _widen_float)
 )

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Ints
 from tailwatch.native.cells import ABSENT, KIND_BITS, KIND_MASK, ROUTE, TEMPLATE, TEXT, Cells
-from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.intrinsics import byte, get, put, shift_right
+from tailwatch.native.compiling import Bytes, called, compiled, inlined
+from tailwatch.native.intrinsics import byte, get, prefetch, put, shift_right
 from tailwatch.native.routes import make_route
 from tailwatch.native.scanning import find_byte, word_at
 
@@ -23,8 +23,10 @@ FOR_WEIGHT = -1  # in place of a part's route templates
 FEW_KEYS, MANY_KEYS = 1 << 15, 1 << 18
 _WORDS = 1 << 22
 _LONGEST_KEY_WORDS = 1 << 10
-_HEAD_WORDS, _PART_SHIFT = 2, 40
+_WAITING_WORDS = 1 << 9  # of keys that are spelled, but not yet looked up
+_HEAD_WORDS, _PART_SHIFT, _BUCKET_MASK = 2, 40, (1 << 32) - 1
 _MOST_PROBES = 64
+_EVENTS_AHEAD = 8  # a batch is larger than the nearest caches, so its texts are asked for this early
 _MIX = 0x9E3779B97F4A7C15 - (1 << 64)
 _KEYS_USED, _WORDS_USED = 0, 1
 _COMMA, _SEMICOLON, _EQUALS, _SPACE, _TAB = b",;= \t"
@@ -45,7 +47,7 @@ class KeyTable(NamedTuple):
     def empty(cls, capacity: int) -> "KeyTable":
         """`capacity` is a power of two."""
         used = np.zeros(2, np.int64)
-        words = np.empty(_WORDS + _LONGEST_KEY_WORDS, np.int64)
+        words = np.empty(_WORDS + _WAITING_WORDS + 2 * _LONGEST_KEY_WORDS, np.int64)
         return cls(np.zeros(2 * capacity, np.int32), words, used, secrets.randbits(63))
 
     def learn(self, new: int, meaning: int) -> None:
@@ -78,17 +80,21 @@ def look_up_keys(
     Those that are only FOR_WEIGHT come first.
     """
     differing = 0  # the part that last told an event from the one before; it mostly does so again
+    first = begin_keys(keys)
     for event in range(len(meanings)):
+        for part in range(0, len(parts), 2):
+            ahead = min(event + _EVENTS_AHEAD, len(meanings) - 1) * cells.width + get(parts, part)
+            prefetch(data, get(cells.words, ahead + 1))
         _keep_thresholds(data, cells.words, event * cells.width, parts)
         if event and (differing == len(parts) or _is_as_last(cells, event, get(parts, differing))):
             differing = 0
             while differing < len(parts) and _is_as_last(cells, event, get(parts, differing)):
                 differing += 2
             if differing == len(parts):  # as the spans of one resource mostly are
+                first = settle_keys(keys, first, meanings) if first > begin_keys(keys) else first
                 put(meanings, event, get(meanings, event - 1))
                 continue
-        first = last = begin_key(keys)
-        hashed, part = keys.seed, 0
+        last, hashed, part = first, keys.seed, 0
         while part < len(parts):
             cell, templates = event * cells.width + get(parts, part), get(parts, part + 1)
             tag, payload = get(cells.words, cell), get(cells.words, cell + 1)
@@ -97,7 +103,8 @@ def look_up_keys(
                 if templates > 0 and tag & KIND_MASK == TEXT:
                     tag, payload = make_route(data, tag, payload, table, templates)
                 last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
-        put(meanings, event, end_key(keys, first, last, hashed, plan))
+        first = end_key(keys, first, last, hashed, plan, event, meanings)
+    settle_keys(keys, first, meanings)
 
 
 @inlined
@@ -151,8 +158,8 @@ def _is_as_last(cells: Cells, event: int, place: int) -> bool:
 
 
 @inlined
-def begin_key(keys: KeyTable) -> int:
-    """Where its parts start. A key is spelled in free words, and stays there if it is new."""
+def begin_keys(keys: KeyTable) -> int:
+    """Where the first one's parts start. Keys wait in the free words, each under its event and bucket."""
     return get(keys.used, _WORDS_USED) + _HEAD_WORDS
 
 
@@ -180,29 +187,67 @@ def extend_key(
 
 
 @inlined
-def end_key(keys: KeyTable, first: int, last: int, hashed: int, plan: int) -> int:
-    """The key's meaning; PLAIN if it is too long, or the table is full."""
-    buckets, words, plan_and_size = keys.buckets, keys.words, plan * _LONGEST_KEY_WORDS + last - first
-    bucket = shift_right((hashed + plan) * _MIX, 32) * len(buckets) >> 32
-    for _ in range(_MOST_PROBES if last < first + _LONGEST_KEY_WORDS else 0):
+def end_key(
+    keys: KeyTable, first: int, last: int, hashed: int, plan: int, event: int, meanings: NDArray[np.int32]
+) -> int:
+    """Let the key wait for `settle_keys`. Returns where the next one's parts start."""
+    if last >= first + _LONGEST_KEY_WORDS:
+        put(meanings, event, PLAIN)
+        return first
+    bucket = shift_right((hashed + plan) * _MIX, 32) * len(keys.buckets) >> 32
+    prefetch(keys.buckets, bucket)
+    put(keys.words, first - 2, event << 32 | bucket)
+    put(keys.words, first - 1, plan * _LONGEST_KEY_WORDS + last - first)
+    first = last + _HEAD_WORDS
+    return first if first < begin_keys(keys) + _WAITING_WORDS else settle_keys(keys, first, meanings)
+
+
+@called
+def settle_keys(keys: KeyTable, end: int, meanings: NDArray[np.int32]) -> int:
+    """Give the waiting keys' events their meanings. Returns where the next key's parts start.
+
+    With many series each look-up misses the cache twice. Done together, their waits overlap.
+    """
+    words, first = keys.words, begin_keys(keys)
+    while first < end:
+        size = get(words, first - 1) & _LONGEST_KEY_WORDS - 1
+        other = get(keys.buckets, get(words, first - 2) & _BUCKET_MASK)
+        prefetch(words, other - _HEAD_WORDS)
+        prefetch(words, other + size - 1)
+        first += size + _HEAD_WORDS
+    first = begin_keys(keys)
+    while first < end:
+        event, size = get(words, first - 2) >> 32, get(words, first - 1) & _LONGEST_KEY_WORDS - 1
+        put(meanings, event, _meaning(keys, first, size))
+        first += size + _HEAD_WORDS
+    return begin_keys(keys)
+
+
+@inlined
+def _meaning(keys: KeyTable, first: int, size: int) -> int:
+    """Of a waiting key, which is added if it is new. PLAIN if the table is full."""
+    buckets, words = keys.buckets, keys.words
+    bucket = get(words, first - 2) & _BUCKET_MASK
+    for _ in range(_MOST_PROBES):
         other = get(buckets, bucket)
         if other == 0:
-            count = get(keys.used, _KEYS_USED)
-            if 2 * count >= len(buckets) or last + _HEAD_WORDS + _LONGEST_KEY_WORDS >= len(words):
+            count, other = get(keys.used, _KEYS_USED), begin_keys(keys)
+            if 2 * count >= len(buckets) or other + size > _WORDS:
                 break
-            put(buckets, bucket, first)
-            put(words, first - 2, NEW - (first - 2))
-            put(words, first - 1, plan_and_size)
+            for at in range(-1, size):
+                put(words, other + at, get(words, first + at))
+            put(words, other - 2, NEW - (other - 2))
+            put(buckets, bucket, other)
             put(keys.used, _KEYS_USED, count + 1)
-            put(keys.used, _WORDS_USED, last)
-            return NEW - (first - 2)
-        if get(words, other - 1) == plan_and_size:
-            at = first
-            while at < last and get(words, at) == get(words, at + other - first):
+            put(keys.used, _WORDS_USED, other + size)
+        else:
+            at = -1
+            while at < size and get(words, first + at) == get(words, other + at):
                 at += 1
-            if at == last:
-                return get(words, other - 2)
-        bucket = (bucket + 1) & (len(buckets) - 1)
+            if at < size:
+                bucket = (bucket + 1) & (len(buckets) - 1)
+                continue
+        return get(words, other - 2)
     return PLAIN
 
 

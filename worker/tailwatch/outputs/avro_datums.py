@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from tailwatch.model.columns import Event
 
-_DOUBLE = struct.Struct("<d").pack
+double_datum = struct.Struct("<d").pack
 END_OF_BLOCKS = b"\0"
 
 
@@ -60,4 +60,4 @@ def encode_event(header: bytes, event: Event) -> bytes:
     # A union starts with the number of its branch.
     trace = long_datum(0) if trace_id is None else long_datum(1) + text_datum(trace_id)
     naming = _naming_datum(service, *labels.items())
-    return b"".join((header, _time_datum(time_ms), _DOUBLE(latency_ms), trace, naming))
+    return b"".join((header, _time_datum(time_ms), double_datum(latency_ms), trace, naming))

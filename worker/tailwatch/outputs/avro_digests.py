@@ -1,58 +1,48 @@
-"""Writes a span's digest records as Avro, a column at a time: fastavro takes ten times as long.
-
-Tests hold these bytes equal to what the `avro` package writes from the schema.
-"""
-
-import struct
-from functools import lru_cache
-from itertools import repeat
+"""An interval's digest records as Avro."""
 
 import numpy as np
 
 from tailwatch.core.windows.digest_records import ID_CHARACTERS, QUANTILE_NAMES, DigestTable
-from tailwatch.digest import Cuts
+from tailwatch.digest import Digests, row_format
+from tailwatch.digest.arrays import offsets_of
+from tailwatch.digest.memory_layout import cut_values
+from tailwatch.model.records import HEADLINE_QUANTILES
 from tailwatch.model.series import Series
 from tailwatch.outputs.avro_datums import END_OF_BLOCKS, labels_datum, long_datum, text_datum
+from tailwatch.outputs.avro_rows import Column, fixed, joined, listed, longs, packed, rows_of
 
 
 def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
     _, start_ms, end_ms, late, block = table.closed
-    digests = block.digests.row_bytes()
-    columns = (
-        repeat(header + long_datum(ID_CHARACTERS)),
-        map(str.encode, table.ids),
-        repeat(text_datum(table.origin)),
-        table.series.facts(_service_and_labels, object).tolist(),
-        repeat(long_datum(start_ms) + long_datum(end_ms) + bytes([late])),
-        map(long_datum, block.digests.count.tolist()),
-        _figures(table),
-        map(_over, block.digests.cuts, table.counts_over_cuts),
-        map(long_datum, map(len, digests)),
-        digests,
+    digests = block.digests
+    estimates = map(fixed, digests.quantiles(HEADLINE_QUANTILES).T)
+    quantiles = zip(map(text_datum, QUANTILE_NAMES), estimates, strict=True)
+    sections = [packed(*section) for section in row_format.sections(digests)]
+    return rows_of(
+        len(block),
+        header + long_datum(ID_CHARACTERS),
+        Column("".join(table.ids).encode(), ID_CHARACTERS * np.arange(len(block)), ID_CHARACTERS),
+        text_datum(table.origin),
+        listed(table.series.facts(_service_and_labels, object).tolist()),
+        long_datum(start_ms) + long_datum(end_ms) + bytes([late]),
+        longs(digests.count),
+        *map(fixed, (digests.sum, digests.min, digests.max)),
+        long_datum(len(QUANTILE_NAMES)),
+        *(part for entry in quantiles for part in entry),
+        END_OF_BLOCKS,
+        *_over(digests),
+        longs(np.sum([section.lengths for section in sections], axis=0)),
+        *sections,
     )
-    return list(map(b"".join, zip(*columns, strict=False)))
 
 
 def _service_and_labels(series: Series) -> bytes:
     return text_datum(series.service) + labels_datum(dict(series.labels))
 
 
-def _figures(table: DigestTable) -> list[bytes]:
-    """From `sum_ms` to the end of `quantiles`, which has the same length and layout in every record."""
-    digests = table.closed.block.digests
-    names = list(map(text_datum, QUANTILE_NAMES))
-    before = [b"", b"", b"", long_datum(len(names)) + names[0], *names[1:]]
-    layout = b"".join(text + bytes(8) for text in before) + END_OF_BLOCKS
-    rows = np.tile(np.frombuffer(layout, np.uint8), (len(digests), 1))
-    end = 0
-    for text, values in zip(before, (digests.sum, digests.min, digests.max, *table.quantiles.T), strict=True):
-        end += len(text) + 8
-        rows[:, end - 8 : end].view("<f8")[:, 0] = values
-    figures: list[bytes] = rows.view(f"V{len(layout)}").ravel().tolist()
-    return figures
-
-
-@lru_cache(maxsize=4096)
-def _over(cuts: Cuts, counts: tuple[int, ...]) -> bytes:
-    items = [struct.pack("<d", cut) + long_datum(count) for cut, count in zip(cuts, counts, strict=False)]
-    return b"".join([long_datum(len(items)), *items, END_OF_BLOCKS]) if items else END_OF_BLOCKS
+def _over(digests: Digests) -> list[Column]:
+    cuts, sizes = cut_values(digests.cuts), digests.heads["cut_count"]
+    items, offsets = joined(len(cuts), fixed(cuts), longs(digests.counts_over_cuts()))
+    # A list with no items ends at its size, which is 0 too.
+    end = Column(END_OF_BLOCKS, 0, np.minimum(sizes, 1))
+    return [longs(sizes), packed(items, offsets[offsets_of(sizes)]), end]

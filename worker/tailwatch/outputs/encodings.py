@@ -1,8 +1,9 @@
 """The output records as bytes: single-object Avro, Avro framed for a registry, or JSON."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import orjson
 
 from tailwatch.config.settings import Settings
@@ -13,7 +14,7 @@ from tailwatch.formats.earlier_records import complete_alert, complete_status
 from tailwatch.formats.record_forms import RecordType, SchemaName, decode_record, record_json
 from tailwatch.model.alerts import AlertRecord, StatusRecord
 from tailwatch.model.columns import Flood, Records, Reject
-from tailwatch.outputs.avro_digests import encode_digests
+from tailwatch.outputs.avro_statuses import encode_status
 from tailwatch.registry.client import Registry
 
 
@@ -27,7 +28,10 @@ class OutputWriter:
         self._headers: dict[tuple[SchemaName, str], bytes] = {}
 
     def register(self) -> None:
-        """Register the schemas now, if there is a registry, so that `encode` never needs it. Blocks."""
+        """Compile, and register the schemas if there is a registry, so that no transaction waits. Blocks."""
+        from tailwatch.outputs.avro_rows import longs, rows_of  # loads Numba
+
+        rows_of(0, longs(np.empty(0)))
         topics = self._topics
         self._header("digest", topics.digests)
         self._header("dead-letter", topics.dead_letters)
@@ -36,7 +40,9 @@ class OutputWriter:
             self._header("digest", topics.rollups)
 
     def encode(self, schema_name: SchemaName, topic: str, record: Mapping[str, Any]) -> bytes:
-        if self._as_json and schema_name != "status":
+        if schema_name == "status":
+            return encode_status(cast(StatusRecord, record))
+        if self._as_json:
             tier: RecordType = (
                 "window" if self._topics.rollups and topic == self._topics.digests else "rollup"
             )
@@ -45,6 +51,8 @@ class OutputWriter:
 
     def encode_digests(self, topic: str, table: DigestTable) -> list[bytes]:
         """What `encode` gives for each of its records."""
+        from tailwatch.outputs.avro_digests import encode_digests  # loads Numba
+
         if self._as_json:
             return [self.encode("digest", topic, record) for record in table.records()]
         return encode_digests(self._header("digest", topic), table)
@@ -64,8 +72,7 @@ class OutputWriter:
     def _header(self, schema_name: SchemaName, topic: str) -> bytes:
         if (header := self._headers.get((schema_name, topic))) is None:
             schema = load_schema(schema_name)
-            registry = self._registry if schema_name != "status" else None
-            header = registry.register(topic, schema) if registry else schema.header
+            header = self._registry.register(topic, schema) if self._registry else schema.header
             self._headers[schema_name, topic] = header
         return header
 

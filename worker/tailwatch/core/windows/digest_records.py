@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import blake2b
-from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from tailwatch.core.catalog import NumberedSeries, numbered
 from tailwatch.core.windows.tier import ClosedInterval
 from tailwatch.digest import Digests
-from tailwatch.digest.arrays import Floats
-from tailwatch.model.records import HEADLINE_QUANTILES, DigestRecord
+from tailwatch.model.records import HEADLINE_QUANTILES, DigestRecord, Document
 from tailwatch.model.series import Series
 
 QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
@@ -28,32 +26,17 @@ class DigestTable(NamedTuple):
     origin: str
     ids: list[str]
     series: NumberedSeries
-    quantiles: Floats  # by row, then as in QUANTILE_NAMES
-    counts_over_cuts: list[tuple[int, ...]]  # a row with fewer cuts than others has counts to spare
 
     def records(self) -> Iterator[DigestRecord]:
         _, start_ms, end_ms, late, block = self.closed
-        digests = block.digests
-        figures = (column.tolist() for column in (digests.count, digests.sum, digests.min, digests.max))
-        rows = zip(self.series, digests.row_bytes(), self.quantiles.tolist(), *figures, strict=True)
-        for row, (series, digest, quantiles, count, sum_ms, min_ms, max_ms) in enumerate(rows):
-            over = zip(digests.cuts[row], self.counts_over_cuts[row], strict=False)
-            yield {
-                "id": self.ids[row],
-                "origin": self.origin,
-                "service": series.service,
-                "labels": dict(series.labels),
-                "start": start_ms,
-                "end": end_ms,
-                "late": late,
-                "count": count,
-                "sum_ms": sum_ms,
-                "min_ms": min_ms,
-                "max_ms": max_ms,
-                "quantiles": dict(zip(QUANTILE_NAMES, quantiles, strict=True)),
-                "over": [{"threshold_ms": cut, "count": above} for cut, above in over],
-                "digest": digest,
-            }
+        rows = zip(
+            self.ids, self.series, digest_figures(block.digests), block.digests.row_bytes(), strict=True
+        )
+        for record_id, series, figures, digest in rows:
+            names = {"service": series.service, "labels": dict(series.labels)}
+            times = {"start": start_ms, "end": end_ms, "late": late}
+            record = {"id": record_id, "origin": self.origin, **names, **times, **figures, "digest": digest}
+            yield cast(DigestRecord, record)
 
 
 def digest_tables(closed: ClosedInterval, origin: str) -> Iterator[DigestTable]:
@@ -61,10 +44,8 @@ def digest_tables(closed: ClosedInterval, origin: str) -> Iterator[DigestTable]:
     whole = replace(closed.block, evidence={})
     for first in range(0, len(whole), _TABLE_ROWS):
         block = whole.take(np.arange(first, min(first + _TABLE_ROWS, len(whole))))
-        series, digests = numbered(block.series), block.digests
-        ids = _record_ids(interval, block.first_offsets.tolist(), series)
-        quantiles, over = digests.quantiles(HEADLINE_QUANTILES), counts_over_cuts(digests)
-        yield DigestTable(closed._replace(block=block), origin, ids, series, quantiles, over)
+        ids = _record_ids(interval, block.first_offsets.tolist(), series := numbered(block.series))
+        yield DigestTable(closed._replace(block=block), origin, ids, series)
 
 
 def digest_records(closed: ClosedInterval, origin: str) -> Iterator[DigestRecord]:
@@ -83,10 +64,13 @@ def _record_ids(interval: str, first_offsets: list[int], series: Iterable[Series
     return ids
 
 
-def counts_over_cuts(digests: Digests) -> list[tuple[int, ...]]:
-    """Counts each row's first cut in one call, then each row's second, and so on."""
-    thresholds: Iterable[float | Floats] | None = digests.shared_cuts
-    if thresholds is None:
-        thresholds = map(np.array, zip_longest(*digests.cuts, fillvalue=np.inf))
-    counts = [digests.count_above(threshold)[0].tolist() for threshold in thresholds]
-    return list(zip(*counts, strict=True)) if counts else [()] * len(digests)
+def digest_figures(digests: Digests) -> Iterator[Document]:
+    """The fields of each row's record that its digest decides, from `count` to `over`."""
+    counts_over = iter(digests.counts_over_cuts().tolist())
+    columns = digests.count, digests.sum, digests.min, digests.max, digests.quantiles(HEADLINE_QUANTILES)
+    for cuts, *figures, quantiles in zip(digests.cuts, *(column.tolist() for column in columns), strict=True):
+        yield {
+            **dict(zip(("count", "sum_ms", "min_ms", "max_ms"), figures, strict=True)),
+            "quantiles": dict(zip(QUANTILE_NAMES, quantiles, strict=True)),
+            "over": [{"threshold_ms": cut, "count": next(counts_over)} for cut in cuts],
+        }

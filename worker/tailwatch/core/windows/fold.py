@@ -114,7 +114,9 @@ class WindowFolder:
             row_windows, places, rows = window_rows(windows, series_rows)
             row_series = series.take(places)
         cuts = row_series.facts(self._objectives.cuts, object).tolist()
-        digests = Digests.from_values(events.latency_ms, rows, len(cuts), self._shape, cuts, events.weight, self._steps)
+        digests = Digests.from_values(
+            events.latency_ms, rows, len(cuts), self._shape, cuts, events.weight, self._steps
+        )
         # The observer compares digests with the values themselves, each counted once.
         if self._observe and events.weight is None:
             of_first = row_series[: row_windows.searchsorted(1)]

@@ -10,7 +10,7 @@ from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.native.cells import ABSENT, KIND_BITS, PADDING, ROOT, TEXT, Cells, RecordValues, clear
 from tailwatch.native.compiling import Bytes, compiled, inlined
 from tailwatch.native.intrinsics import as_float, byte, count_equal, get, little64, put
-from tailwatch.native.key_table import UNREAD, KeyTable, begin_key, end_key, extend_key
+from tailwatch.native.key_table import UNREAD, KeyTable, begin_keys, end_key, extend_key, settle_keys
 from tailwatch.native.scanning import FAR, find_name, from_zigzag, read_varint
 from tailwatch.native.timings import LACKS_LATENCY, NEGATIVE_LATENCY
 from tailwatch.native.walkers.avro_walker import read_block_count, read_string
@@ -37,7 +37,7 @@ def walk_events(
     """
     data, words, labels, prefix_bytes = values.data, cells.words, get(table, ROOT), values.prefix_bytes
     model = get(values.starts, get(values.rows, 0))
-    checked = prefix_bytes if must_match_first else 0
+    checked, first = prefix_bytes if must_match_first else 0, begin_keys(keys)
     for index in range(len(values.rows)):
         put(meanings, index, UNREAD)
         start, length = (
@@ -62,7 +62,7 @@ def walk_events(
         if at != end:
             continue
 
-        first, cell = begin_key(keys), 0
+        cell = 0
         last, hashed = extend_key(
             keys, first, first, keys.seed, 0, data, _text(service, service_end), service
         )
@@ -70,11 +70,12 @@ def walk_events(
             tag, start, cell = get(words, cell), get(words, cell + 1), cell + 2
             if tag != ABSENT:
                 last, hashed = extend_key(keys, first, last, hashed, cell, data, tag, start)
-        put(meanings, index, end_key(keys, first, last, hashed, plan))
+        first = end_key(keys, first, last, hashed, plan, index, meanings)
         put(times_ms, index, from_zigzag(bits))
         if not 0 <= latency_ms <= _LARGEST_FLOAT:
             put(times_ms, index, NEGATIVE_LATENCY if latency_ms < 0 else LACKS_LATENCY)
         put(latencies_ms, index, latency_ms)
+    settle_keys(keys, first, meanings)
 
 
 @inlined

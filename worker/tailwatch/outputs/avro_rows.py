@@ -1,0 +1,59 @@
+"""Many Avro records at once, put together from columns: fastavro takes twenty times as long.
+
+Tests hold the records equal to what the `avro` package writes from the schemas.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailwatch.digest.arrays import Ints, offsets_of, slices, spans
+from tailwatch.native.compiling import Bytes
+from tailwatch.native.row_writing import MOST_LONG_BYTES, append_column, write_longs
+
+
+class Column(NamedTuple):
+    """Some bytes for each row. A number stands for the same in all rows."""
+
+    data: bytes | Bytes
+    starts: Ints | int
+    lengths: Ints | int
+
+
+def packed(data: bytes | Bytes, offsets: Ints) -> Column:
+    return Column(data, offsets[:-1], spans(offsets))
+
+
+def listed(values: Sequence[bytes]) -> Column:
+    return packed(b"".join(values), offsets_of(np.fromiter(map(len, values), np.int64, len(values))))
+
+
+def fixed(values: NDArray[Any]) -> Column:
+    """Each entry as it lies in memory, which is how Avro has a double or a boolean."""
+    data = np.ascontiguousarray(values).view(np.uint8)
+    return Column(data, np.arange(len(values)) * values.itemsize, values.itemsize)
+
+
+def longs(numbers: NDArray[Any]) -> Column:
+    out, offsets = np.empty(MOST_LONG_BYTES * len(numbers), np.uint8), np.zeros(len(numbers) + 1, np.int64)
+    write_longs(numbers.astype(np.int64), out, offsets)
+    return packed(out, offsets)
+
+
+def joined(row_count: int, *parts: Column | bytes) -> tuple[Bytes, Ints]:
+    """The rows end to end, and their offsets. Bytes are the same in every row."""
+    columns = [part if isinstance(part, Column) else Column(part, 0, len(part)) for part in parts]
+    zeros = np.zeros(row_count, np.int64)
+    offsets = offsets_of(sum((column.lengths for column in columns), zeros))
+    out, ends = np.empty(offsets[-1], np.uint8), offsets[:-1].copy()
+    for data, starts, lengths in columns:
+        # Always read-only, as the loop would be compiled once for each kind.
+        source = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+        append_column(out, ends, source, starts + zeros, lengths + zeros)
+    return out, offsets
+
+
+def rows_of(row_count: int, *parts: Column | bytes) -> list[bytes]:
+    return slices(*joined(row_count, *parts))
