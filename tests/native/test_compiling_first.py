@@ -9,7 +9,13 @@ from tests.support.programs import REPOSITORY
 PROGRAM = """
 import gc, json, numba
 from benchmarks.decoding import DECODED, add_schemas, batch_of, settings_of
+from tailwatch.core.engine import Engine
+from tailwatch.core.windows.digest_records import digest_tables
+from tailwatch.core.windows.fold import WindowFolder
+from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress
 from tailwatch.inputs.decoding import Decoder
+from tailwatch.model.columns import Reject
+from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.wall_clock import now_ms
 from tests.support.registry import MockRegistry
 
@@ -20,17 +26,25 @@ def signatures():
 
 with MockRegistry() as registry:
     add_schemas(registry)
-    decoder = Decoder(settings_of(DECODED["avro-registry"], registry.url))
+    settings = settings_of(DECODED["avro-registry"], registry.url)
+    decoder, folder, writer = Decoder(settings), WindowFolder(settings), OutputWriter(settings)
     decoder.compile()
+    writer.register()
     before = signatures()
-    for name in ("avro-registry", "base", "json"):
-        decoder.decode(batch_of(DECODED[name], 0), now_ms())
+    for name in ("base", "json", "avro-registry"):
+        decoded = decoder.decode(records := batch_of(DECODED[name], 50_000), now_ms())
+    writer.encode_letters(records, [Reject(0, "unreadable", "")])
+    engine = Engine(settings, "", 0, {})
+    progress = Progress(now_ms(), {"in": 1}, [PartitionProgress("in", 0, now_ms(), False, True)])
+    sent = Partial(2 * list(folder.fold_events(decoded.events)), progress).to_bytes("")
+    engine.apply(Partial.from_bytes(sent, ""), 0)
+    assert writer.encode_digests("out", next(digest_tables(engine.output.closed[0], "")))
     print(json.dumps([before, signatures()]))
 """
 
 
-def test_with_a_registry_every_walker_is_ready_before_the_first_record():
+def test_with_a_registry_every_loop_is_ready_before_the_first_record():
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=REPOSITORY)
     before, after = json.loads(printed)
-    assert {"walk_events", "walk_json", "walk_avro", "walk_protobuf"} <= set(before)
+    assert {"walk_events", "walk_json", "walk_avro", "walk_protobuf", "_join_neighbours"} <= set(before)
     assert after == before

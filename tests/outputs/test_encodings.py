@@ -17,7 +17,7 @@ from tailwatch.config.settings import RollupSettings, Settings
 from tailwatch.core.windows.block import Block
 from tailwatch.core.windows.digest_records import digest_tables
 from tailwatch.core.windows.tier import ClosedInterval
-from tailwatch.digest import Digests, TDigest
+from tailwatch.digest import Digests, Shape, TDigest
 from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.model.columns import Event
 from tailwatch.model.series import Series
@@ -45,21 +45,50 @@ def reference_datum(schema_name, record):
 
 
 LATENCIES = st.lists(st.floats(0, 1e300), min_size=1, max_size=70)
-ROWS = st.tuples(TEXT, LABELS, LATENCIES, st.sampled_from([(), (5.0,), (0.5, 1e9)]))
+ROWS = st.tuples(
+    TEXT, LABELS, st.sampled_from([1, 1, 300]), LATENCIES, st.sampled_from([(), (5.0,), (0.5, 1e9)])
+)
 
 
 @given(TEXT, LONGS, st.booleans(), st.lists(ROWS, min_size=1, max_size=3))
 def test_digest_records_are_written_as_the_avro_package_writes_them(origin, start_ms, late, rows):
-    series = [Series.of(service, labels, labels) for service, labels, _, _ in rows]
-    digests, _ = Digests.from_row_bytes([TDigest(values, cuts=cuts).to_bytes() for *_, values, cuts in rows])
+    series = [Series.of(service, labels, labels) for service, labels, *_ in rows]
+    digests = Digests.concatenate(
+        [
+            Digests.from_values(values, [0] * len(values), 1, Shape(), [cuts], np.full(len(values), weight))
+            for *_, weight, values, cuts in rows
+        ]
+    )
     block = Block(series, digests, np.arange(len(rows)))
     (table,) = digest_tables(ClosedInterval("window", start_ms, 1, late, block), origin)
     records = list(table.records())
     assert encode_digests(b"", table) == [reference_datum("digest", record) for record in records]
     assert [record["over"] for record in records] == [
-        [{"threshold_ms": cut, "count": sum(value > cut for value in values)} for cut in cuts]
-        for *_, values, cuts in rows
+        [{"threshold_ms": cut, "count": weight * sum(value > cut for value in values)} for cut in cuts]
+        for *_, weight, values, cuts in rows
     ]
+
+
+MAYBE_DOUBLES = st.none() | DOUBLES
+VERDICTS = st.fixed_dictionaries(
+    {
+        **dict.fromkeys(("objective", "state"), TEXT),
+        **dict.fromkeys(("labels", "extra_labels"), LABELS),
+        **dict.fromkeys(("quantile", "threshold_ms"), DOUBLES),
+        **dict.fromkeys(("last_seen", "count", "slow_count", "failed_count", "min_samples"), LONGS),
+        **dict.fromkeys(("budget_remaining", "budget_remaining_min", "burn_rate", "target"), MAYBE_DOUBLES),
+        "firing": st.lists(TEXT, max_size=2),
+        "estimated": st.booleans(),
+        "description": st.none() | TEXT,
+    }
+)
+
+
+@given(TEXT, LONGS, st.lists(VERDICTS, max_size=3))
+def test_a_status_is_written_as_the_avro_package_writes_it(service, at_ms, verdicts):
+    status = RECORDS["status"] | {"service": service, "at": at_ms, "verdicts": verdicts}
+    expected = load_schema("status").header + reference_datum("status", status)
+    assert AVRO.encode("status", "topic", status) == expected
 
 
 @given(st.builds(Event, LONGS, DOUBLES, st.none() | TEXT, TEXT, LABELS))

@@ -1,7 +1,6 @@
 """Turn a partition's commits into metrics and log lines."""
 
 import logging
-from operator import attrgetter
 
 import numpy as np
 from cachetools import TTLCache
@@ -13,12 +12,11 @@ from tailwatch.core.engine import Engine, EngineOutput
 from tailwatch.kafka.job import Job
 from tailwatch.metrics.catalogue import PERCENTILES, PartitionView
 from tailwatch.metrics.request_counters import RequestCounters
-from tailwatch.model.series import Series
+from tailwatch.model.series import Series, is_failed
 from tailwatch.runtime.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
-_FAILED = attrgetter("failed")
 _SHOWN_FOR_S = 300.0
 _WARN_EVERY_S = 300.0
 
@@ -72,7 +70,7 @@ class Reporter:
     def _note_percentiles(self, output: EngineOutput) -> None:
         windows = [closed.block for closed in output.closed if closed.kind == "window" and not closed.late]
         for block in windows[-1:] if self._most_shown else ():
-            answered = np.flatnonzero(~numbered(block.series).facts(_FAILED, bool))
+            answered = np.flatnonzero(~numbered(block.series).facts(is_failed, bool))
             if not len(answered):
                 continue
             busiest = block.take(answered[block.digests.count[answered].argsort()[-self._most_shown :]])

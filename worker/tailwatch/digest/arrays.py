@@ -24,7 +24,7 @@ def spans(offsets: Ints) -> Ints:
     return offsets[1:] - offsets[:-1]
 
 
-def slices(data: bytes | NDArray[np.uint8], offsets: Ints) -> list[bytes]:
+def slices(data: bytes | memoryview, offsets: Ints) -> list[bytes]:
     return list(map(io.BytesIO(data).read, spans(offsets).tolist()))  # Twice as fast as slicing.
 
 

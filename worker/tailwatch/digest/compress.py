@@ -68,9 +68,8 @@ def merge(
     for first, end in pairwise(chunk_edges):
         own = part_offsets[first : end + 1]
         order = steps.order_centroids(source, parts[own[0] : own[-1]], own - own[0])
-        means, mixed, weights = (
-            column.take(order, mode="clip") for column in (source.means, source.mixed, source.weights)
-        )
+        means, mixed = source.means.take(order, mode="clip"), source.mixed.take(order, mode="clip")
+        weights = source.weights.take(order, mode="clip")
         fine = Centroids(means, mixed, offsets_of(weights), offsets[first : end + 1] - offsets[first])
         chunks.append(_compress(fine, heads[first:end], cuts[first:end], shape, steps, merging=True))
         if source.samples is not None:

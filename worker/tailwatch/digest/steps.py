@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tailwatch.digest.arrays import Bools, Floats, Ints, offsets_of, ranges, run_starts, spans, spans_holding
 from tailwatch.digest.memory_layout import MANTISSA_BITS, Columns, Heads, shared_cuts
 from tailwatch.digest.shape import BANDS, Band, Cuts, Shape
-from tailwatch.digest.sorting import Keys, sort_in_rows, sort_values_in_rows
+from tailwatch.digest.sorting import Keys, sort_in_rows
 
 # Neighbours overlap if the mean rises between them at less than this share of its rate on either side.
 OVERLAP_SLOPE = 0.7
@@ -43,7 +43,11 @@ class Steps:
 
     def sort_values(self, values: Floats, rows: Ints, offsets: Ints) -> Floats:
         """By row and then by value, with 0.0 for -0.0."""
-        return sort_values_in_rows(values, rows, spans(offsets))
+        if len(offsets) <= 2:
+            return np.sort(np.abs(values))
+        # The bits order as the values do, once the sign is shifted out.
+        _, keys = sort_in_rows(values.view(np.uint64) << np.uint64(1), rows, len(offsets) - 1)
+        return (keys >> 1).view(np.float64)
 
     def order_centroids(self, source: Columns, parts: Ints, part_offsets: Ints) -> Ints:
         """The places of these parts' centroids, by row and then by mean. `part_offsets` divides the rows.
@@ -64,7 +68,7 @@ class Steps:
         if starts.all():
             return fine
         runs = starts.nonzero()[0]
-        means, mixed = (column.take(runs[:-1], mode="clip") for column in (fine.means, fine.mixed))
+        means, mixed = fine.means.take(runs[:-1], mode="clip"), fine.mixed.take(runs[:-1], mode="clip")
         return Centroids(means, mixed, fine.ranks.take(runs, mode="clip"), runs.searchsorted(fine.offsets))
 
     def join_neighbours(

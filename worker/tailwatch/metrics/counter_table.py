@@ -2,47 +2,48 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tailwatch.digest.arrays import Floats
 
-
-@dataclass
-class _CounterRow:
-    values: Floats  # replaced whole; exact for counts below 2**53
-    began_at_s: float
-    grew_at_s: float  # both on the monotonic clock
+_BEGAN, _GREW = range(2)
 
 
 class CounterTable:
-    """One thread may write while others read."""
+    """One thread may write while others read. Counts are exact below 2**53."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         self._lock = threading.Lock()
-        self._rows: dict[str, _CounterRow] = {}
+        self._rows: dict[str, int] = {}
+        self._values = np.zeros((0, width))
+        self._times_s = np.zeros((0, 2))  # when each row began and last grew, on the monotonic clock
 
     def __contains__(self, labels: str) -> bool:
         return labels in self._rows
 
-    def add(self, increments: Iterable[tuple[str, Floats]]) -> None:
+    def add(self, labels: Sequence[str], increments: ArrayLike) -> None:
+        """A row of increments for each entry of `labels`, which may repeat."""
         with self._lock:
             now_s = time.monotonic()
-            for labels, values in increments:
-                if row := self._rows.get(labels):
-                    row.values, row.grew_at_s = row.values + values, now_s
-                else:
-                    self._rows[labels] = _CounterRow(values.copy(), now_s, now_s)
+            rows = [self._rows.setdefault(text, len(self._rows)) for text in labels]
+            if new := len(self._rows) - len(self._values):
+                self._values = np.pad(self._values, [(0, new), (0, 0)])
+                self._times_s = np.pad(self._times_s, [(0, new), (0, 0)], constant_values=now_s)
+            np.add.at(self._values, rows, increments)
+            self._times_s[rows, _GREW] = now_s
 
     def forget_idle(self, since_s: float) -> None:
         with self._lock:
-            self._rows = {labels: row for labels, row in self._rows.items() if row.grew_at_s >= since_s}
+            kept = self._times_s[:, _GREW] >= since_s
+            self._rows = dict(zip(compress(self._rows, kept.tolist()), count()))
+            self._values, self._times_s = self._values[kept], self._times_s[kept]
 
     def read(self, known_until_s: float) -> Iterator[tuple[str, Floats]]:
         """A row that began after that time reads as 0."""
         with self._lock:
-            rows = [(labels, row.values, row.began_at_s) for labels, row in self._rows.items()]
-        for labels, values, began_at_s in rows:
-            yield labels, np.zeros_like(values) if began_at_s > known_until_s else values
+            is_known = self._times_s[:, [_BEGAN]] <= known_until_s
+            return zip(list(self._rows), self._values * is_known, strict=True)

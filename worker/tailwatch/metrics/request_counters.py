@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwatch.config.settings import Settings
+from tailwatch.core.catalog import numbered
 from tailwatch.core.objectives.counting import BAD, count_table
 from tailwatch.core.objectives.rules import Objectives
 from tailwatch.core.windows.tier import ClosedInterval
@@ -34,9 +35,9 @@ class RequestCounters:
 
     def __init__(self, settings: Settings, partition: int) -> None:
         self._slots = MetricSlots(settings.max_metric_series, partition, MetricLabels(settings.group_by))
-        self.requests = CounterTable()  # all, the failed, and those that are estimates
-        self.objective_requests = CounterTable()  # all, and the bad
-        self.histogram = _Histogram((), CounterTable())
+        self.requests = CounterTable(3)  # all, the failed, and those that are estimates
+        self.objective_requests = CounterTable(2)  # all, and the bad
+        self.histogram = _Histogram((), CounterTable(0))
         self.grew_at_s, self._sweeps = -float("inf"), Throttle(every_s=300, starts_due=False)
         self.configure(settings)
 
@@ -48,7 +49,7 @@ class RequestCounters:
         grid_ms = {step * 2.0**octave for octave in _OCTAVES for step in steps} | {2.0**_OCTAVES.stop}
         edges_ms = tuple(sorted(grid_ms | {rule.threshold_ms for rule in rules if not rule.is_availability}))
         if edges_ms != self.histogram.edges_ms:
-            self.histogram = _Histogram(edges_ms, CounterTable())
+            self.histogram = _Histogram(edges_ms, CounterTable(len(edges_ms) + 2))
 
     def add(self, window: ClosedInterval) -> None:
         """A window or a supplement, once it is committed."""
@@ -56,7 +57,7 @@ class RequestCounters:
             self.forget_idle()
             self._slots.keep(self.requests.__contains__)
         digests = window.block.digests
-        numbers = self._slots.tally_numbers(window.block.series, digests.count)
+        numbers = self._slots.tally_numbers(numbered(window.block.series), digests.count)
         # From here on, only the tallies that this window adds to are numbered.
         is_used = np.bincount(numbers) > 0
         numbers = (is_used.cumsum() - 1)[numbers]
@@ -65,9 +66,9 @@ class RequestCounters:
 
         totals = np.bincount(numbers, digests.count)
         estimates = np.bincount(numbers, digests.count * digests.estimated)
-        self.requests.add(zip(labels, np.column_stack([totals, totals * failed, estimates]), strict=True))
+        self.requests.add(labels, np.column_stack([totals, totals * failed, estimates]))
         buckets = self._buckets(digests, numbers, len(tallies))
-        self.histogram.table.add(compress(zip(labels, buckets, strict=True), ~failed))
+        self.histogram.table.add(list(compress(labels, ~failed)), buckets[~failed])
 
         covered: dict[int, list[int]] = defaultdict(list)
         for number, tally in enumerate(tallies):
@@ -79,7 +80,7 @@ class RequestCounters:
             rule = self._objectives.rules[place]
             bad = np.bincount(numbers, count_table(rule, digests, failed[numbers])[BAD] * counts)
             objective, increments = label_text("objective", rule.name), np.column_stack([judged, bad])
-            self.objective_requests.add((f"{labels[row]},{objective}", increments[row]) for row in rows)
+            self.objective_requests.add([f"{labels[row]},{objective}" for row in rows], increments[rows])
         self.grew_at_s = time.monotonic()
 
     def _buckets(self, digests: Digests, numbers: Ints, tally_count: int) -> Floats:

@@ -1,17 +1,15 @@
 """Under which labels each series of a partition is counted, so that /metrics stays bounded."""
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from tailwatch.core.catalog import NumberedSeries
 from tailwatch.core.objectives.rules import Rule
 from tailwatch.digest.arrays import Ints
 from tailwatch.metrics.label_names import MetricLabels
 from tailwatch.model.series import OVERFLOW, Series
-
-_SPARE_SERIES = 10_000  # remembered beyond what the largest window needs
 
 
 class MetricTally(NamedTuple):
@@ -33,19 +31,17 @@ class MetricSlots:
         self._last_fold = f'service_name="",overflow="true",partition="{partition}"'
         self._apart: dict[Series, str] = {}
         self._folds: dict[str, str] = {}  # by service
-        self._most_at_once = 0
+        self.tallies: dict[MetricTally, int] = {}  # each with its place
+        self._forgotten = 0  # tallies. A catalog remembers each series' place plus this, as it then was
         self.set_rules(())
 
-    def tally_numbers(self, series: Sequence[Series], counts: Ints) -> Ints:
+    def tally_numbers(self, series: NumberedSeries, counts: Ints) -> Ints:
         """Each one's place in `tallies`. Of those that are new, the busiest get the free slots."""
-        self._most_at_once = max(self._most_at_once, len(series))
-        if len(self._number_of_series) > 2 * self._most_at_once + _SPARE_SERIES:
-            self._forget_tallies()
-        known = self._number_of_series
-        numbers = np.fromiter(map(known.get, series, repeat(-1)), np.int64, len(series))
-        new = (numbers < 0).nonzero()[0]
-        for row in new[np.argsort(-counts[new], kind="stable")].tolist():
-            numbers[row] = known[series[row]] = self._tally_number(series[row])
+        known = series.catalog.column(self._not_yet_known, np.int64)
+        new = np.flatnonzero(known[series.ids] < self._forgotten)
+        new_series = series.take(new[np.argsort(-counts[new], kind="stable")])
+        known[new_series.ids] = [self._forgotten + self._tally_number(name) for name in new_series]
+        numbers: Ints = known[series.ids] - self._forgotten
         return numbers
 
     def keep(self, is_in_use: Callable[[str], bool]) -> None:
@@ -61,12 +57,14 @@ class MetricSlots:
         self._forget_tallies()
 
     def _forget_tallies(self) -> None:
-        self.tallies: dict[MetricTally, int] = {}  # each with its place
-        self._number_of_series: dict[Series, int] = {}
+        self.tallies, self._forgotten = {}, self._forgotten + len(self.tallies)
+
+    def _not_yet_known(self, _: Series) -> int:
+        return -1
 
     def _tally_number(self, series: Series) -> int:
         failed = series.failed
-        objectives = tuple(place for place, rule in enumerate(self._rules) if rule.judged_as(series))
+        objectives = tuple([place for place, rule in enumerate(self._rules) if rule.counts(series)])
         tally = MetricTally(self._labels(series.without_error() if failed else series), failed, objectives)
         return self.tallies.setdefault(tally, len(self.tallies))
 

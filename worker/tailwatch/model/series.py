@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Self
 from unicodedata import normalize
 
@@ -59,12 +60,16 @@ class Series(str):
         """The name under which the two series of a pair are put together again."""
         return _named(self.service, tuple(pair for pair in self.labels if pair != FAILED))
 
+    def without_labels(self) -> "Series":
+        return _named(self.service, ())
+
     def overflow(self, kept: Labels = ()) -> "Series":
         """Where this series' data goes once the limit on series is reached. Failures stay failures."""
         labels = {**dict(kept), OVERFLOW: "true", **dict([FAILED] if self.failed else [])}
         return _named(self.service, tuple(sorted(labels.items())))
 
 
+is_failed = attrgetter("failed")  # one function, so that a catalog works it out once for all who ask
 _named = lru_cache(maxsize=CACHED_SERIES)(Series)
 
 

@@ -22,7 +22,7 @@ TEXT, BYTES, JSON_NUMBER, ROUTE = range(10, 14)  # the `size` bytes at `payload`
 KIND_BITS, KIND_MASK = 8, 0xFF
 
 UNSURE = -1  # in place of a count of events: the record is left to the plain decoder
-MALFORMED = 33
+MALFORMED = 33  # among the codes from `slow_path.FIRST_FAULT` on, which rows with one fault share
 ROOT = 1  # where in its table a plan says how a record starts. The word before it is always 0
 STACK_SIZE, OUTLINE_SIZE = 256, 8192
 MOST_EVENTS = 50_000  # in one record

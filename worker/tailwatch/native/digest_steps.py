@@ -38,7 +38,7 @@ class CompiledSteps(Steps):
 
     def sort_values(self, values: Floats, rows: Ints, offsets: Ints) -> Floats:
         ordered = np.empty(len(values))
-        _group(*map(np.ascontiguousarray, (values, rows)), offsets, offsets.copy(), ordered)
+        _group(np.ascontiguousarray(values), np.ascontiguousarray(rows), offsets, offsets.copy(), ordered)
         long = np.flatnonzero(spans(offsets) > _SHORT_ROW)
         keys = ordered.view(np.int64)  # These order as the values do, and none can be NaN.
         for start, end in zip(offsets[long].tolist(), offsets[long + 1].tolist(), strict=True):
@@ -47,7 +47,7 @@ class CompiledSteps(Steps):
 
     def order_centroids(self, source: Columns, parts: Ints, part_offsets: Ints) -> Ints:
         starts, bounds = source.offsets[parts], offsets_of(source.sizes[parts])
-        keys, places = np.empty((2, 2 * bounds[-1] + 1), np.int64)
+        keys, places = np.empty(2 * bounds[-1], np.int64), np.empty(2 * bounds[-1], np.int64)
         _merge_parts(source.means, source.mixed, starts, bounds, part_offsets, keys, places)
         return places[: bounds[-1]]
 

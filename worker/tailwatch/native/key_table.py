@@ -23,10 +23,10 @@ FOR_WEIGHT = -1  # in place of a part's route templates
 FEW_KEYS, MANY_KEYS = 1 << 15, 1 << 18
 _WORDS = 1 << 22
 _LONGEST_KEY_WORDS = 1 << 10
+_CACHED_WORDS = 1 << 14  # a look-up in a table of fewer seldom misses the cache
 _WAITING_WORDS = 1 << 9  # of keys that are spelled, but not yet looked up
 _HEAD_WORDS, _PART_SHIFT, _BUCKET_MASK = 2, 40, (1 << 32) - 1
 _MOST_PROBES = 64
-_EVENTS_AHEAD = 8  # a batch is larger than the nearest caches, so its texts are asked for this early
 _MIX = 0x9E3779B97F4A7C15 - (1 << 64)
 _KEYS_USED, _WORDS_USED = 0, 1
 _COMMA, _SEMICOLON, _EQUALS, _SPACE, _TAB = b",;= \t"
@@ -82,9 +82,6 @@ def look_up_keys(
     differing = 0  # the part that last told an event from the one before; it mostly does so again
     first = begin_keys(keys)
     for event in range(len(meanings)):
-        for part in range(0, len(parts), 2):
-            ahead = min(event + _EVENTS_AHEAD, len(meanings) - 1) * cells.width + get(parts, part)
-            prefetch(data, get(cells.words, ahead + 1))
         _keep_thresholds(data, cells.words, event * cells.width, parts)
         if event and (differing == len(parts) or _is_as_last(cells, event, get(parts, differing))):
             differing = 0
@@ -190,14 +187,17 @@ def extend_key(
 def end_key(
     keys: KeyTable, first: int, last: int, hashed: int, plan: int, event: int, meanings: NDArray[np.int32]
 ) -> int:
-    """Let the key wait for `settle_keys`. Returns where the next one's parts start."""
+    """Look the key up, or let it wait for `settle_keys`. Returns where the next one's parts start."""
     if last >= first + _LONGEST_KEY_WORDS:
         put(meanings, event, PLAIN)
         return first
     bucket = shift_right((hashed + plan) * _MIX, 32) * len(keys.buckets) >> 32
-    prefetch(keys.buckets, bucket)
     put(keys.words, first - 2, event << 32 | bucket)
     put(keys.words, first - 1, plan * _LONGEST_KEY_WORDS + last - first)
+    if get(keys.used, _WORDS_USED) < _CACHED_WORDS:
+        put(meanings, event, _meaning(keys, first, last - first))
+        return begin_keys(keys)
+    prefetch(keys.buckets, bucket)
     first = last + _HEAD_WORDS
     return first if first < begin_keys(keys) + _WAITING_WORDS else settle_keys(keys, first, meanings)
 

@@ -9,7 +9,7 @@ from tailwatch.digest.memory_layout import cut_values
 from tailwatch.model.records import HEADLINE_QUANTILES
 from tailwatch.model.series import Series
 from tailwatch.outputs.avro_datums import END_OF_BLOCKS, labels_datum, long_datum, text_datum
-from tailwatch.outputs.avro_rows import Column, fixed, joined, listed, longs, packed, rows_of
+from tailwatch.outputs.avro_rows import Column, fixed, joined, listed, longs, packed, rows_of, total_lengths
 
 
 def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
@@ -31,7 +31,7 @@ def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
         *(part for entry in quantiles for part in entry),
         END_OF_BLOCKS,
         *_over(digests),
-        longs(np.sum([section.lengths for section in sections], axis=0)),
+        longs(total_lengths(sections)),
         *sections,
     )
 

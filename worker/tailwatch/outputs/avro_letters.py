@@ -41,5 +41,5 @@ def encode_letters(
 def _bytes_or_null(records: Records, starts: Ints, lengths: Ints) -> list[Column]:
     """The union's branch, and then unless the length is -1 that length and the bytes."""
     is_given, sizes = lengths >= 0, longs(lengths)
-    content = Column(records.buffer, starts * is_given, lengths * is_given)
+    content = Column(records.buffer.data, starts * is_given, lengths * is_given)
     return [longs(is_given), sizes._replace(lengths=sizes.lengths * is_given), content]

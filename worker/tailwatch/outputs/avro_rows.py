@@ -10,19 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Ints, offsets_of, slices, spans
-from tailwatch.native.compiling import Bytes
 from tailwatch.native.row_writing import MOST_LONG_BYTES, append_column, write_longs
 
 
 class Column(NamedTuple):
     """Some bytes for each row. A number stands for the same in all rows."""
 
-    data: bytes | Bytes
+    data: bytes | memoryview
     starts: Ints | int
     lengths: Ints | int
 
 
-def packed(data: bytes | Bytes, offsets: Ints) -> Column:
+def packed(data: bytes | memoryview, offsets: Ints) -> Column:
     return Column(data, offsets[:-1], spans(offsets))
 
 
@@ -32,27 +31,31 @@ def listed(values: Sequence[bytes]) -> Column:
 
 def fixed(values: NDArray[Any]) -> Column:
     """Each entry as it lies in memory, which is how Avro has a double or a boolean."""
-    data = np.ascontiguousarray(values).view(np.uint8)
+    data = np.ascontiguousarray(values).view(np.uint8).data
     return Column(data, np.arange(len(values)) * values.itemsize, values.itemsize)
 
 
 def longs(numbers: NDArray[Any]) -> Column:
     out, offsets = np.empty(MOST_LONG_BYTES * len(numbers), np.uint8), np.zeros(len(numbers) + 1, np.int64)
     write_longs(numbers.astype(np.int64), out, offsets)
-    return packed(out, offsets)
+    return packed(out.data, offsets)
 
 
-def joined(row_count: int, *parts: Column | bytes) -> tuple[Bytes, Ints]:
+def total_lengths(columns: Sequence[Column]) -> Ints:
+    return np.asarray(sum(column.lengths for column in columns))
+
+
+def joined(row_count: int, *parts: Column | bytes) -> tuple[memoryview, Ints]:
     """The rows end to end, and their offsets. Bytes are the same in every row."""
     columns = [part if isinstance(part, Column) else Column(part, 0, len(part)) for part in parts]
     zeros = np.zeros(row_count, np.int64)
-    offsets = offsets_of(sum((column.lengths for column in columns), zeros))
+    offsets = offsets_of(total_lengths(columns) + zeros)
     out, ends = np.empty(offsets[-1], np.uint8), offsets[:-1].copy()
     for data, starts, lengths in columns:
         # Always read-only, as the loop would be compiled once for each kind.
         source = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
         append_column(out, ends, source, starts + zeros, lengths + zeros)
-    return out, offsets
+    return out.data, offsets
 
 
 def rows_of(row_count: int, *parts: Column | bytes) -> list[bytes]:

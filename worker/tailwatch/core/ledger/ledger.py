@@ -1,7 +1,6 @@
 """What one objective counted, by series and time. It is a cache: the digests can give it again."""
 
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +17,8 @@ from tailwatch.core.objectives.rules import Rule
 from tailwatch.core.objectives.schedule import MaintenanceSchedule
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Bools, Ints
-from tailwatch.model.series import Series
+from tailwatch.model.series import Series, is_failed
 
-_FAILED = attrgetter("failed")
 _TRIM_GROWTH = 1.125  # trimming copies every entry, so it waits until they have grown by this much
 
 
@@ -96,7 +94,7 @@ class Ledger:
         covered = np.flatnonzero(rows >= 0)
         if len(covered) < len(rows):
             series, digests = series.take(covered), digests.take(covered)
-        table = ledger_table(self.rule, digests, series.facts(_FAILED, bool))
+        table = ledger_table(self.rule, digests, series.facts(is_failed, bool))
         keys, sums = sum_by_key(keys_of(rows[covered], ends_ms[covered]), table)
         return covered, table, Entries(*rows_and_ends(keys), sums)
 

@@ -1,6 +1,6 @@
 """The objectives in the settings, with defaults filled in, and which series each one covers."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
@@ -19,7 +19,7 @@ from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
 from tailwatch.model.alerts import NO_THRESHOLD, TICKETS, Kind
 from tailwatch.model.errors import TailwatchError
-from tailwatch.model.series import ERROR, OVERFLOW, Series
+from tailwatch.model.series import ERROR, OVERFLOW, Labels, Series
 from tailwatch.text.figures import percentile_name
 
 # The input's settings that decide which series exist.
@@ -99,7 +99,17 @@ class Rule:
 
     def covers(self, series: Series) -> bool:
         """Whether its service and labels are selected, whatever the rule makes of failures."""
-        return self.selector.selects({**dict(series.labels), THE_SERVICE: series.service})
+        return self._selects(series.service, series.labels if self.match or self.exceptions else ())
+
+    @cached_property
+    def _selects(self) -> Callable[[str, Labels], bool]:
+        return lru_cache(maxsize=4096)(
+            lambda service, labels: self.selector.selects({**dict(labels), THE_SERVICE: service})
+        )
+
+    def counts(self, series: Series) -> bool:
+        """Whether its requests count."""
+        return self.covers(series) and not (self.ignores_errors and series.failed)
 
     def could_cover(self, series: Series, known: Collection[str]) -> bool:
         """Whether it covers some series that has this one's service, and its values of the known labels."""
@@ -120,7 +130,7 @@ class Rule:
 
     def judged_as(self, series: Series) -> Series | None:
         """The series that this one's requests count towards, or None if they do not count."""
-        if not self.covers(series) or (self.ignores_errors and series.failed):
+        if not self.counts(series):
             return None
         kept = tuple(
             pair for pair in series.labels if pair[0] in self.by or (self.by and pair[0] == OVERFLOW)
@@ -135,7 +145,7 @@ class Rule:
     def sender_of(self, series: Series) -> Series:
         """Whose silence is missed: the service, with those labels for which `match` names a value."""
         if not self.match:
-            return Series.of(series.service, {}, ())  # which is remembered
+            return series.without_labels()
         named = tuple(
             (name, next((pattern for pattern in patterns if matches(value, (pattern,))), value))
             for name, value in series.labels
@@ -171,7 +181,7 @@ class Objectives:
     def sampled_above(self, series: Series) -> Cuts:
         """The latencies above which its requests are bad to some objective, and so worth sampling."""
         if series.failed:
-            return (FAILED_CUT,) if any(rule.judged_as(series) for rule in self.rules) else ()
+            return (FAILED_CUT,) if any(rule.counts(series) for rule in self.rules) else ()
         watched = any(rule.is_availability and rule.covers(series) for rule in self.rules)
         return self.cuts(series) or ((BASELINE_CUT,) if watched else ())
 

@@ -22,8 +22,8 @@ from tailwatch.native import compiled_steps
 
 # Sees the first window of each run: its start, series and digests, and each value with its row.
 Observer = Callable[[int, Sequence[Series], Digests, Floats, Ints], None]
-# Sorting takes about 50 bytes an event, so a large window is folded in portions.
-_PORTION_EVENTS = 280_000
+# Folding takes about 50 bytes an event, so a large window is folded in portions.
+_PORTION_EVENTS = 600_000
 _PORTION_EVENTS_A_SERIES = 500  # but each portion repeats the series, so with many they are larger
 # Windows this full share one draw of evidence, as a live job's flushes of them would each have had one.
 _BUSY_WINDOW_EVENTS = 20_000
