@@ -2,7 +2,12 @@
 
 import fcntl
 import hashlib
+import os
+import ssl
 import subprocess
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
 from tests.support.programs import CACHE, require
 
@@ -21,9 +26,19 @@ def classpath(*coordinates):
         if not (home / "lib").exists():
             (home / "pom.xml").write_text(POM.format("".join(map(_dependency, coordinates))))
             copy = [require("mvn"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
-            subprocess.run(copy, cwd=home, check=True)
+            trust = _trust_as_python_does(home) if copy[0].startswith(str(CACHE)) else {}
+            subprocess.run(copy, cwd=home, check=True, env=trust | dict(os.environ))
             (home / "partial").rename(home / "lib")
     return str(home / "lib" / "*")
+
+
+def _trust_as_python_does(folder):
+    """A fetched Java has its own list of authorities, which lacks that of a company's proxy or mirror."""
+    known = map(x509.load_der_x509_certificate, ssl.create_default_context().get_ca_certs(binary_form=True))
+    if not (entries := [pkcs12.PKCS12Certificate(certificate, None) for certificate in known]):
+        return {}
+    (folder / "trusted.p12").write_bytes(pkcs12.serialize_java_truststore(entries, NoEncryption()))
+    return {"MAVEN_OPTS": "-Djavax.net.ssl.trustStore=trusted.p12"}
 
 
 def _dependency(coordinate):

@@ -43,7 +43,18 @@ class Outcomes:
 
 def _test_any(selectors: Iterable[Selector]) -> _Test:
     rules = [[(test.name, _test_value(test)) for test in selector.tests] for selector in selectors]
-    return lambda labels: any(all(passes(labels.get(name, "")) for name, passes in rule) for rule in rules)
+
+    def applies(labels: Mapping[str, str]) -> bool:
+        """In plain loops, as generators take three times as long, and evidence asks for each sample."""
+        for rule in rules:
+            for name, passes in rule:
+                if not passes(labels.get(name, "")):
+                    break
+            else:
+                return True
+        return False
+
+    return applies
 
 
 def _test_value(test: LabelTest) -> Callable[[str], bool]:

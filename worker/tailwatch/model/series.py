@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import attrgetter
-from typing import Self
+from typing import Self, TypeVar
 from unicodedata import normalize
 
 import orjson
@@ -16,6 +16,7 @@ OTHER_ROUTES = "/**"  # the route of every path that has none of its own
 CACHED_SERIES = 1 << 17
 
 Labels = tuple[tuple[str, str], ...]  # sorted by name
+Part = TypeVar("Part", str, Labels)
 
 
 def nfc(text: str) -> str:
@@ -49,7 +50,8 @@ class Series(str):
     def of(cls, service: str, labels: Mapping[str, str], group_by: Iterable[str]) -> "Series":
         """Keep the labels in `group_by`, and the mark of failure. An empty value is an absent label."""
         names = {*group_by, ERROR} if labels.get(ERROR) == FAILED[1] else group_by
-        return _named(service, tuple((name, labels[name]) for name in sorted(names) if labels.get(name)))
+        kept = tuple((name, labels[name]) for name in sorted(names) if labels.get(name))
+        return _named(_shared(service), _shared(kept))
 
     @property
     def failed(self) -> bool:
@@ -73,9 +75,15 @@ is_failed = attrgetter("failed")  # one function, so that a catalog works it out
 _named = lru_cache(maxsize=CACHED_SERIES)(Series)
 
 
+@lru_cache(maxsize=4096)
+def _shared(part: Part) -> Part:
+    """Series are mostly every service with every value of a label, so they need not each have a copy."""
+    return part
+
+
 def parse_series(text: str) -> Series:
     service, labels = orjson.loads(text)
-    return _named(service, tuple(labels.items()))
+    return _named(_shared(service), _shared(tuple(labels.items())))
 
 
 def series_name(service: str, labels: Mapping[str, str]) -> str:

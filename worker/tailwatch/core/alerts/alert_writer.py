@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from tailwatch.core.alerts.alarms import Alarm, Alarms, Event, Step
 from tailwatch.core.alerts.evidence_buffer import NO_ESTIMATE, EvidenceBuffer, HeldWindows, sampled_parts
@@ -16,8 +17,9 @@ from tailwatch.core.evidence.tallies import summarize
 from tailwatch.core.ledger.counts import Counts
 from tailwatch.core.ledger.ledger import Ledger
 from tailwatch.core.ledger.stretches import Stretches
-from tailwatch.core.objectives.counting import budget_remaining
+from tailwatch.core.objectives.counting import budget_remaining, burn_rate
 from tailwatch.core.objectives.rules import Rule
+from tailwatch.digest.arrays import Bools
 from tailwatch.model.alerts import SILENCES, TICKETS, AlertRecord, Evidence, Figures, Reason
 
 _MOST_POOLED_PARTS = 2000
@@ -49,23 +51,34 @@ _NO_FIGURES = {
 }
 
 
-def count_figures(ledger: Ledger, counts: Counts, period: Counts) -> Iterator[Figures]:
-    """All but the time, the latency and the evidence. A budget that lacks part of its period is not given."""
-    rule = ledger.rule
+def count_figures(ledger: Ledger, counts: Counts, period: Counts) -> dict[str, Any]:
+    """As columns: all but the time, the latency and the evidence. A budget needs its whole period."""
+    rule, has_budget = ledger.rule, (period.total > 0) & ledger.is_whole
     most, least = (budget_remaining(rule, bad, period.total) for bad in (period.bad, period.most_bad))
-    has_budget = (period.total > 0) & ledger.is_whole
-    columns = (counts.start_ms, counts.total, counts.bad, counts.most_bad, counts.failed, counts.estimated)
-    listed = zip(*(column.tolist() for column in (*columns, has_budget, most, least)), strict=True)
-    for start_ms, total, bad, most_bad, failed, estimated, is_known, most_left, least_left in listed:
-        figures = cast(Figures, _NO_FIGURES.copy())
-        figures["span_start"], figures["count"], figures["estimated"] = start_ms, total, estimated
-        figures["slow_count"], figures["slow_count_max"] = bad - failed, most_bad - failed
-        figures["failed_count"] = failed
-        if total:
-            figures["burn_rate"] = round(bad / total / rule.allowed_share, 6)
-        if is_known:
-            figures["budget_remaining"], figures["budget_remaining_min"] = most_left, least_left
-        yield figures
+    return {
+        "span_start": counts.start_ms,
+        "count": counts.total,
+        "slow_count": counts.bad - counts.failed,
+        "slow_count_max": counts.most_bad - counts.failed,
+        "failed_count": counts.failed,
+        "estimated": counts.estimated,
+        "burn_rate": known(burn_rate(rule, counts.bad, counts.total).round(6), counts.total > 0),
+        "budget_remaining": known(most, has_budget),
+        "budget_remaining_min": known(least, has_budget),
+    }
+
+
+def known(column: NDArray[Any], is_known: Bools) -> NDArray[Any]:
+    """With None in its other places."""
+    return np.where(is_known, column, np.array(None))
+
+
+def filled(blank: dict[str, Any], columns: dict[str, NDArray[Any]]) -> Iterator[Any]:
+    """A record for each row, with the fields that `blank` has."""
+    names = [name for name in columns if name in blank]
+    for row in zip(*(columns[name].tolist() for name in names), strict=True):
+        (record := blank.copy()).update(zip(names, row, strict=True))
+        yield record
 
 
 class AlertWriter:
@@ -98,7 +111,8 @@ class AlertWriter:
             estimates = self._buffer.estimates(ledger.rule, series, counts, ends_ms, held)
         # A burn goes by hours, but its cause is what is happening now.
         from_ms = np.maximum(counts.start_ms, stretches.long.start_ms[columns]).tolist()
-        listed = zip(steps, count_figures(ledger, counts, period.take(columns)), estimates, strict=True)
+        all_figures = filled(_NO_FIGURES, count_figures(ledger, counts, period.take(columns)))
+        listed = zip(steps, all_figures, estimates, strict=True)
         for (step, figures, estimate), end_ms, start_ms in zip(
             listed, ends_ms.tolist(), from_ms, strict=True
         ):

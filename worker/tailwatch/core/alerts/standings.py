@@ -8,17 +8,16 @@ from typing import cast
 import numpy as np
 
 from tailwatch.core.alerts.alarms import Alarm, Goal, goal_of
-from tailwatch.core.alerts.alert_writer import count_figures
+from tailwatch.core.alerts.alert_writer import count_figures, filled, known
 from tailwatch.core.alerts.conditions import misses
 from tailwatch.core.ledger.counts import NEVER
 from tailwatch.core.ledger.ledger import Ledger
 from tailwatch.core.ledger.stretches import Stretches
 from tailwatch.digest.arrays import Bools, Ints
-from tailwatch.model.alerts import SILENCES, STATES, Figures, Kind, State, VerdictRecord
+from tailwatch.model.alerts import SILENCES, STATES, Kind, State, VerdictRecord
 from tailwatch.model.series import Series
 
 MAX_VERDICTS = 200  # in one status
-_FIGURES = Figures.__annotations__.keys() & VerdictRecord.__annotations__.keys()
 _STATE_OF_KIND: dict[Kind, State] = {"no_data": "no_data", "slow_burn": "at_risk", "budget_spent": "ok"}
 Verdict = tuple[Series, VerdictRecord]
 
@@ -96,21 +95,17 @@ class Standings:
         ledger, index, rows = self.ledger, self.ledger.index, self._rows[columns]
         blank = _blank_verdict(goal_of(ledger.rule), ledger.rule.labels)
         blank["min_samples"] = ledger.rule.min_samples
-        seen_ms = np.where(index.last_seen[rows] == NEVER, index.heard[rows], index.last_seen[rows])
-        listed = (
-            part.tolist() for part in (columns, rows, self._states[columns], seen_ms, self._silent[columns])
+        figures = count_figures(ledger, self._long.take(columns), self._period.take(columns))
+        figures["state"] = np.array(STATES, object)[self._states[columns]]
+        figures["last_seen"] = np.where(
+            index.last_seen[rows] == NEVER, index.heard[rows], index.last_seen[rows]
         )
-        all_figures = count_figures(ledger, self._long.take(columns), self._period.take(columns))
-        for figures, column, row, state, last_seen, silent in zip(all_figures, *listed, strict=True):
+        is_judged = ~self._silent[columns] & (figures["state"] != "too_few_samples")
+        figures["burn_rate"] = known(figures["burn_rate"], is_judged)
+        for verdict, column, row in zip(filled(blank, figures), columns.tolist(), rows.tolist(), strict=True):
             series = index.series[row]
-            if silent or STATES[state] == "too_few_samples":
-                figures["burn_rate"] = None
-            verdict = blank | {name: figures[name] for name in _FIGURES}
-            verdict["labels"] = dict(series.labels)
-            verdict["state"] = STATES[state]
-            verdict["last_seen"] = last_seen
-            verdict["firing"] = self._firing.get(column, [])
-            yield series, cast(VerdictRecord, verdict)
+            verdict["labels"], verdict["firing"] = dict(series.labels), self._firing.get(column, [])
+            yield series, verdict
 
 
 def _blank_verdict(goal: Goal, labels: Mapping[str, str]) -> dict[str, object]:

@@ -24,6 +24,7 @@ class Buckets:
         self._period, self._has_minutes, self._index = rule.period, "fast_burn" in rule.kinds, index
         self.now_ms = now_ms
         self.keeps_hours = False  # for ever, as a replay reports on all of them
+        self._lines = 1  # of its tables. The kinds of count past these have all been 0, as most stay
         self._open: dict[int, Ints] = {}  # these override the sealed ones
         self._sealed = {int(name[7:]): blob for name, blob in blobs.items() if name.startswith("bucket.")}
         self._sums: dict[Hashable, tuple[int, Ints]] = {}  # of all buckets from a start on
@@ -36,18 +37,21 @@ class Buckets:
             self._add_to(start_ms, self._spread(*sum_by_key(rows[picks], table[:, picks])))
 
     def since(self, start_ms: int, asker: Hashable) -> Ints:
-        """All rows' counts from the start of a bucket on. Quick if it is near the asker's last start."""
+        """All rows' counts from the start of a bucket on, but for last lines that are 0.
+
+        Quick if it is near the asker's last start.
+        """
         if asker not in self._sums:
-            known = [(1 << 62, no_counts(0)), *self._sums.values()]
+            known = [(1 << 62, self._no_counts()), *self._sums.values()]
             nearest_ms, sums = min(known, key=lambda pair: abs(pair[0] - start_ms))
             self._sums[asker] = nearest_ms, sums.copy()
-        known_ms, table = self._sums[asker][0], self._grown(self._sums[asker][1])
+        known_ms, table = self._sums[asker]
         if start_ms != known_ms:
             low_ms, high_ms = sorted((start_ms, known_ms))
             for bucket_ms in self._starts():
                 if low_ms <= bucket_ms < high_ms:
-                    table += self._table(bucket_ms) * (1 if start_ms < known_ms else -1)
-        self._sums[asker] = start_ms, table
+                    table = self._plus(table, self._table(bucket_ms) * (1 if start_ms < known_ms else -1))
+        self._sums[asker] = start_ms, (table := self._grown(table))
         return table
 
     def edges_ms(self, start_ms: int) -> list[int]:
@@ -76,9 +80,7 @@ class Buckets:
     def entries(self) -> Iterator[tuple[int, Ints, Ints]]:
         """Each bucket's start, its rows with data, and their counts."""
         for start_ms in self._starts():
-            table = self._table(start_ms)
-            rows = np.flatnonzero(table[TOTAL])
-            yield start_ms, rows, table.take(rows, axis=1)
+            yield start_ms, *_with_data(self._table(start_ms))
 
     def keep(self, kept: Bools) -> None:
         """Drop the same rows as `SeriesIndex.keep`. Must run before that."""
@@ -102,18 +104,29 @@ class Buckets:
     def _add_to(self, start_ms: int, added: Ints) -> None:
         if start_ms not in self._open and len(self._open) * len(self._index) > _MOST_OPEN_COLUMNS:
             self._seal()
-        self._open[start_ms] = self._table(start_ms) + added
+        self._open[start_ms] = self._plus(self._table(start_ms), added)
         for asker, (since_ms, sums) in self._sums.items():
             if start_ms >= since_ms:
-                self._sums[asker] = since_ms, np.add(grown := self._grown(sums), added, out=grown)
+                self._sums[asker] = since_ms, self._plus(sums, added)
+
+    def _no_counts(self) -> Ints:
+        return np.zeros((self._lines, len(self._index)), np.int64)
 
     def _grown(self, table: Ints) -> Ints:
-        missing = len(self._index) - table.shape[1]
-        return np.hstack([table, no_counts(missing)]) if missing else table
+        missing = [(0, self._lines - len(table)), (0, len(self._index) - table.shape[1])]
+        return table if table.shape == (self._lines, len(self._index)) else np.pad(table, missing)
+
+    def _plus(self, table: Ints, added: Ints) -> Ints:
+        """May overwrite the first."""
+        table = self._grown(table)
+        table += self._grown(added)
+        return table
 
     def _spread(self, rows: Ints, table: Ints) -> Ints:
-        spread = no_counts(len(self._index))
-        for line in np.flatnonzero(table.any(axis=1)).tolist():
+        lines = np.flatnonzero(table.any(axis=1))
+        self._lines = max(self._lines, int(lines.max(initial=0)) + 1)
+        spread = self._no_counts()
+        for line in lines.tolist():
             spread[line, rows] = table[line]
         return spread
 
@@ -121,13 +134,20 @@ class Buckets:
         if start_ms in self._open:
             return self._grown(self._open[start_ms])
         if start_ms not in self._sealed:
-            return no_counts(len(self._index))
+            return self._no_counts()
         id_steps, *lines = LEDGER.unpack(self._sealed[start_ms])[1]
         rows, enrolled = self._index.stored_rows(id_steps)
         return self._spread(rows, np.array(lines).compress(enrolled, axis=1))
 
     def _seal(self) -> None:
         for start_ms, table in self._open.items():
-            rows = np.flatnonzero(table[TOTAL])
-            self._sealed[start_ms] = LEDGER.pack(None, self._index.id_steps(rows), *table.take(rows, axis=1))
+            rows, counts = _with_data(table)
+            self._sealed[start_ms] = LEDGER.pack(None, self._index.id_steps(rows), *counts)
         self._open.clear()
+
+
+def _with_data(table: Ints) -> tuple[Ints, Ints]:
+    """The rows that have requests, and all their kinds of count."""
+    counts = no_counts(len(rows := np.flatnonzero(table[TOTAL])))
+    counts[: len(table)] = table.take(rows, axis=1)
+    return rows, counts

@@ -167,7 +167,8 @@ class Ledger:
         table, distinct = no_counts(len(rows)), np.unique(starts_ms).tolist()
         for start_ms in distinct:
             picks = slice(None) if len(distinct) == 1 else starts_ms == start_ms
-            table[:, picks] = self.buckets.since(start_ms, length_ms).take(rows[picks], axis=1)
+            sums = self.buckets.since(start_ms, length_ms)
+            table[: len(sums), picks] = sums.take(rows[picks], axis=1)
         return Counts(table, np.maximum(starts_ms, self.index.first_seen[rows]))
 
     def pass_time(self, now_ms: int) -> None:

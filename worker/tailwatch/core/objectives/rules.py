@@ -1,6 +1,6 @@
 """The objectives in the settings, with defaults filled in, and which series each one covers."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
@@ -19,7 +19,7 @@ from tailwatch.digest import Cuts
 from tailwatch.digest.shape import MAX_CUTS, as_cuts
 from tailwatch.model.alerts import NO_THRESHOLD, TICKETS, Kind
 from tailwatch.model.errors import TailwatchError
-from tailwatch.model.series import ERROR, OVERFLOW, Labels, Series
+from tailwatch.model.series import ERROR, OVERFLOW, Series
 from tailwatch.text.figures import percentile_name
 
 # The input's settings that decide which series exist.
@@ -99,13 +99,9 @@ class Rule:
 
     def covers(self, series: Series) -> bool:
         """Whether its service and labels are selected, whatever the rule makes of failures."""
-        return self._selects(series.service, series.labels if self.match or self.exceptions else ())
-
-    @cached_property
-    def _selects(self) -> Callable[[str, Labels], bool]:
-        return lru_cache(maxsize=4096)(
-            lambda service, labels: self.selector.selects({**dict(labels), THE_SERVICE: service})
-        )
+        if not (self.match or self.exceptions):
+            return matches(series.service, self.services)
+        return self.selector.selects({**dict(series.labels), THE_SERVICE: series.service})
 
     def counts(self, series: Series) -> bool:
         """Whether its requests count."""

@@ -22,7 +22,7 @@ class SeriesTable:
     def __init__(self, group_by: tuple[str, ...]) -> None:
         self.series: list[Series] = []
         self._group_by = group_by
-        self._indexes: dict[tuple[Series, float], int] = {}
+        self._indexes: dict[Series | tuple[Series, float], int] = {}
         self._weights = array("d")
         self._is_sampled = False
         self._characters = 0
@@ -33,7 +33,7 @@ class SeriesTable:
 
     def index(self, service: str, labels: dict[str, str]) -> int:
         series, weight = Series.of(service, labels, self._group_by), float(labels.get(WEIGHT, 1))
-        index = self._indexes.setdefault((series, weight), len(self.series))
+        index = self._indexes.setdefault(series if weight == 1 else (series, weight), len(self.series))
         if index == len(self.series):
             self.series.append(series)
             self._weights.append(weight)
