@@ -66,3 +66,14 @@ def test_a_row_with_too_many_centroids_is_coarsened_alike(rows):
     digests = Digests.from_bytes(compiled[0])
     assert digests.sizes[0] <= MAX_CENTROIDS
     assert digests.heads["grid_bits"].tolist() == [4, 10][: len(rows)]
+
+
+def test_counts_too_large_for_a_double_stay_in_their_row():
+    """Uploads state their own counts, and the compiled loops check no index."""
+    small = Digests.from_values(np.arange(400.0), np.arange(400) % 2, 2, Shape(compression=100), [(), ()])
+    heads = small.heads.copy()
+    heads["count"] *= 1 << 45
+    large = Digests(heads, small.cuts, small.means, small.weights << 45, small.mixed)
+    merged = Digests.merge([large] * 8, [[0, 1]] * 8, 2, Shape("k0"), compiled_steps())
+    assert np.add.reduceat(merged.weights, merged.offsets[:-1]).tolist() == [1600 << 45] * 2
+    assert merged.quantiles([0.5])[:, 0] == pytest.approx([200, 200], abs=10)

@@ -1,13 +1,21 @@
 """Reads many Avro records of one schema a field at a time, which is ten times as fast as one by one."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Bools, Ints, offsets_of
 
 _MOST_LONG_BYTES = 9
+
+
+def binary_array(items: NDArray[Any], offsets: Ints) -> pa.Array:
+    """Each value is the bytes of the items from one offset to the next."""
+    buffers = (offsets * items.itemsize).astype(np.int32), items.view(np.uint8)
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, *map(pa.py_buffer, buffers)])
 
 
 class AvroColumns:
@@ -31,9 +39,8 @@ class AvroColumns:
 
     def since(self, starts: Ints) -> pa.Array:
         """Each record's bytes from there to where it has been read."""
-        edges = np.column_stack([starts, self.at]).ravel().astype(np.int32)
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(self._data)]
-        return pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers).take(np.arange(0, len(edges), 2))
+        edges = np.column_stack([starts, self.at]).ravel()
+        return binary_array(self._data, edges).take(np.arange(0, len(edges), 2))
 
     def fixed(self, sizes: Ints | int) -> pa.Array:
         starts = self.at

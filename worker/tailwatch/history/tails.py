@@ -7,8 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tailwatch.digest import Digests
-from tailwatch.digest.arrays import Ints, offsets_of
+from tailwatch.digest.arrays import offsets_of
 from tailwatch.digest.memory_layout import HEAD, MANTISSA_BITS, grid_cells
+from tailwatch.history.avro_columns import binary_array
 
 _SHARE, _LEAST_CENTROIDS = 0.02, 10
 _CENTROID = np.dtype([("mean", "<f8"), ("weight", "<i8"), ("mixed", "?")])
@@ -30,8 +31,8 @@ def tail_columns(digests: Digests) -> dict[str, Any]:
     tails = digests.upper_ends(from_ms)
     tails.heads["count"] = digests.count
     centroids = np.rec.fromarrays([tails.means, tails.weights, tails.mixed], _CENTROID)
-    heads = _binary(tails.heads, np.arange(len(tails) + 1))
-    return {"tail_from_ms": from_ms, "head": heads, "tail": _binary(centroids, tails.offsets)}
+    heads = binary_array(tails.heads, np.arange(len(tails) + 1))
+    return {"tail_from_ms": from_ms, "head": heads, "tail": binary_array(centroids, tails.offsets)}
 
 
 def open_tails(cuts: pa.Array, heads: pa.Array, tails: pa.Array) -> Digests:
@@ -43,11 +44,6 @@ def open_tails(cuts: pa.Array, heads: pa.Array, tails: pa.Array) -> Digests:
     )
     each = [tuple(shared)] * len(own) if is_shared else list(map(tuple, cuts.to_pylist()))
     return Digests(own, each, centroids["mean"].copy(), centroids["weight"].copy(), centroids["mixed"].copy())
-
-
-def _binary(items: NDArray[Any], offsets: Ints) -> pa.Array:
-    buffers = (offsets * items.itemsize).astype(np.int32), items.view(np.uint8)
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, *map(pa.py_buffer, buffers)])
 
 
 def _items(column: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:

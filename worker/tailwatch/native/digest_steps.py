@@ -204,7 +204,7 @@ def _mark_fixed(fine: Centroids, start: int, end: int, rows: _LargeRows, row: in
     before, count = get(ranks, start), get(ranks, end) - get(ranks, start)
     for low, high, extra_grid_bits, least_count in BANDS:
         at = end - 1
-        while count >= least_count and get(ranks, at) > before + int(low * count):
+        while at > start and count >= least_count and get(ranks, at) > before + int(low * count):
             if (
                 get(ranks, at) <= before + int(high * count)
                 and _gap(means, at) >> cell_bits - extra_grid_bits
@@ -221,7 +221,8 @@ def _mark_scale(fine: Centroids, start: int, end: int, rows: _LargeRows, large: 
     at, roundest, widest = start, start, np.uint64(0)
     for step in range(steps):
         below = get_float(rows.qs, first_q + step) * count
-        while get(ranks, at + 1) <= before + int(min(below, count - 1)):
+        # Past 2**53 a count is rounded, and so could lead out of the row.
+        while at + 1 < end and get(ranks, at + 1) <= before + int(min(below, count - 1)):
             at += 1
             gap = np.uint64(_gap(means, at))
             roundest, widest = (at, gap) if gap >= widest else (roundest, widest)
