@@ -38,6 +38,7 @@ def walk_events(
     data, words, labels, prefix_bytes = values.data, cells.words, get(table, ROOT), values.prefix_bytes
     model = get(values.starts, get(values.rows, 0))
     checked, first = prefix_bytes if must_match_first else 0, begin_keys(keys)
+    low, high = 0, cells.width  # the words that may hold a label. Of the many wanted, an event has few
     for index in range(len(values.rows)):
         put(meanings, index, UNREAD)
         start, length = (
@@ -58,15 +59,16 @@ def walk_events(
         if at > end:
             continue
         service, service_end = read_string(data, at)
-        at, has_labels = _read_labels(data, service_end, end, table, labels, cells)
+        clear(words, low, high)
+        at, low, high = _read_labels(data, service_end, end, table, labels, cells)
         if at != end:
             continue
 
-        cell = 0
+        cell = low
         last, hashed = extend_key(
             keys, first, first, keys.seed, 0, data, _text(service, service_end), service
         )
-        while has_labels and cell < cells.width:
+        while cell < high:
             tag, start, cell = get(words, cell), get(words, cell + 1), cell + 2
             if tag != ABSENT:
                 last, hashed = extend_key(keys, first, last, hashed, cell, data, tag, start)
@@ -84,9 +86,11 @@ def _text(start: int, end: int) -> int:
 
 
 @inlined
-def _read_labels(data: Bytes, at: int, end: int, table: Ints, labels: int, cells: Cells) -> tuple[int, bool]:
-    """The position after them, or one past `end`; and whether any was wanted."""
-    words, left, has_labels = cells.words, 0, False
+def _read_labels(
+    data: Bytes, at: int, end: int, table: Ints, labels: int, cells: Cells
+) -> tuple[int, int, int]:
+    """The position after them, or one past `end`; and the range of words that it wrote to."""
+    words, left, low, high = cells.words, 0, cells.width, 0
     while at <= end:
         if left == 0:
             left, at = read_block_count(data, at, end)
@@ -94,14 +98,12 @@ def _read_labels(data: Bytes, at: int, end: int, table: Ints, labels: int, cells
                 break
         name, name_end = read_string(data, at)
         if name_end > end:
-            return FAR, False
+            return FAR, low, high
         start, at = read_string(data, name_end)
         found = find_name(table, labels, data, name, name_end)
         if found:
-            if not has_labels:
-                clear(words, 0, cells.width)
-                has_labels = True
+            low, high = min(low, found - 1), max(high, found + 1)
             put(words, found - 1, _text(start, at))
             put(words, found, start)
         left -= 1
-    return at, has_labels
+    return at, low, high
