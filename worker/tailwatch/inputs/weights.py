@@ -5,6 +5,7 @@ import re
 import zlib
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.digest.observations import MAX_WEIGHT
@@ -42,13 +43,13 @@ def read_weight(value: object) -> float | None:
     return float(min(1 / number if 0 < number < 1 else max(number, 1), MAX_WEIGHT))
 
 
-def whole_weights(weights: Floats, records: Records, rows: Ints) -> Ints:
+def whole_weights(weights: Floats, picks: NDArray[np.int32], records: Records, rows: Ints) -> Ints:
     """Round up as often as the fraction says, by a hash of each event's record, so that two runs agree.
 
-    `rows` has each event's record. Those of one record stand together.
+    `picks` has each event's place in `weights`, and `rows` its record. Those of one record stand together.
     """
-    whole = weights.astype(np.int64)
-    if (whole == weights).all():
+    whole, fractions = weights.astype(np.int64).take(picks), weights - np.trunc(weights)
+    if not fractions.any():
         return whole
     firsts = np.flatnonzero(np.diff(rows, prepend=-1))
     starts = records.value_start[rows[firsts]]
@@ -56,7 +57,7 @@ def whole_weights(weights: Floats, records: Records, rows: Ints) -> Ints:
     hashes = np.fromiter(map(zlib.crc32, map(records.buffer.data.__getitem__, places)), np.int64)
     # Consecutive multiples of the golden ratio spread evenly, so a record's roundings nearly cancel.
     seeds = (hashes - firsts).repeat(np.diff(firsts, append=len(rows))) + np.arange(len(rows))
-    whole += (seeds.view(np.uint64) * _GOLDEN_RATIO) / 2.0**64 < weights - whole
+    whole += (seeds.view(np.uint64) * _GOLDEN_RATIO) / 2.0**64 < fractions.take(picks)
     return whole
 
 

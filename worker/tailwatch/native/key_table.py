@@ -27,6 +27,7 @@ _CACHED_WORDS = 1 << 14  # a look-up in a table of fewer seldom misses the cache
 _WAITING_WORDS = 1 << 9  # of keys that are spelled, but not yet looked up
 _HEAD_WORDS, _PART_SHIFT, _BUCKET_MASK = 2, 40, (1 << 32) - 1
 _MOST_PROBES = 64
+_EVENTS_AHEAD = 8  # the walker passed over a trace state, so it is asked for this early
 _MIX = 0x9E3779B97F4A7C15 - (1 << 64)
 _KEYS_USED, _WORDS_USED = 0, 1
 _COMMA, _SEMICOLON, _EQUALS, _SPACE, _TAB = b",;= \t"
@@ -82,7 +83,8 @@ def look_up_keys(
     differing = 0  # the part that last told an event from the one before; it mostly does so again
     first = begin_keys(keys)
     for event in range(len(meanings)):
-        _keep_thresholds(data, cells.words, event * cells.width, parts)
+        ahead = min(_EVENTS_AHEAD, len(meanings) - 1 - event)
+        _keep_thresholds(data, cells.words, event * cells.width, ahead * cells.width, parts)
         if event and (differing == len(parts) or _is_as_last(cells, event, get(parts, differing))):
             differing = 0
             while differing < len(parts) and _is_as_last(cells, event, get(parts, differing)):
@@ -105,12 +107,13 @@ def look_up_keys(
 
 
 @inlined
-def _keep_thresholds(data: Bytes, words: Ints, first_word: int, parts: Ints) -> None:
+def _keep_thresholds(data: Bytes, words: Ints, first_word: int, words_ahead: int, parts: Ints) -> None:
     """Of a trace state, only what `inputs.weights` reads: the rest can differ from span to span."""
     part = 0
     while part < len(parts) and get(parts, part + 1) == FOR_WEIGHT:
         cell, part = first_word + get(parts, part), part + 2
         if get(words, cell) & KIND_MASK == TEXT:
+            prefetch(data, get(words, cell + words_ahead + 1))
             tag, payload = _threshold(data, get(words, cell), get(words, cell + 1))
             put(words, cell, tag)
             put(words, cell + 1, payload)

@@ -172,11 +172,10 @@ def _levels(cuts: Sequence[Cuts]) -> Floats:
 
 def _slow_requests(levels: Floats, values: Floats, rows: Ints) -> Iterator[Ints]:
     """The indexes of the values above each level, until there are none."""
-    slow = np.flatnonzero(values > levels[0].min())
-    for number, level in enumerate(levels):
-        if number or level.min() != level.max():
-            slow = slow[values[slow] > level[rows[slow]]]
-        if not len(slow):
+    lowest = levels[0, 0] if levels[0].min() == levels[0].max() else levels[0].take(rows, mode="clip")
+    slow = np.flatnonzero(values > lowest)
+    for level in levels:
+        if not len(slow := slow[values[slow] > level[rows[slow]]]):
             return
         yield slow
 

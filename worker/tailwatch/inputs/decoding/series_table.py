@@ -45,4 +45,4 @@ class SeriesTable:
         """`Events.weight`, for the events that have these numbers and came from these rows."""
         if not (self._is_sampled and len(indexes)):
             return None
-        return whole_weights(np.frombuffer(self._weights).take(indexes & ~ABANDONED_BIT), records, rows)
+        return whole_weights(np.frombuffer(self._weights), indexes & ~ABANDONED_BIT, records, rows)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailwatch.digest.arrays import Floats, Ints
 from tailwatch.inputs.decoding.plain import PlainDecoder
@@ -30,7 +31,7 @@ class EventSource:
     prefix_bytes: int
     # Where records hold several events:
     lone_event: LoneEvent | None = None
-    extents: Ints | None = None
+    extents: NDArray[np.int32] | None = None
 
     @classmethod
     def of(
@@ -47,10 +48,8 @@ class EventSource:
         rows = values.rows if len(rows) == count == len(values.rows) else rows.copy()
         source = cls(plain, records, rows, walked.times_ms, walked.latencies_ms, count, values.prefix_bytes)
         if count < len(rows):
-            source.lone_event, source.extents = (
-                plan.lone_event,
-                walked.extents.reshape(-1, EXTENT_WORDS).copy(),
-            )
+            source.lone_event = plan.lone_event
+            source.extents = walked.extents.reshape(-1, EXTENT_WORDS).astype(np.int32)
         return source
 
     def whole(self, event: int) -> Event:
