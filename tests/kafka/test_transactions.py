@@ -1,5 +1,7 @@
+from itertools import count
+
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka import transactions
@@ -27,3 +29,22 @@ def test_offsets_for_a_group_with_no_coordinator_fail_in_time_and_the_next_trans
         producer.write([transactions.OutgoingRecord(job.input, 0, None, b"kept")])
         producer.commit()
         assert [message.value() for message in read_committed(job.bootstrap, job.input)] == [b"kept"]
+
+
+@pytest.mark.kafka
+def test_a_transaction_whose_commit_meets_a_limit_on_logins_is_made_again_and_counts_once(job, monkeypatch):
+    producer = transactions.Transactions(Settings(bootstrap=job.bootstrap), job.prefix, 60_000)
+    producer.fence()
+    tries = count()
+
+    def refused_once():
+        """As librdkafka fails it, with the records already on the broker."""
+        monkeypatch.undo()
+        producer._producer.flush()
+        raise KafkaException(KafkaError(KafkaError._AUTHENTICATION, "EndTxn commit failed"))
+
+    monkeypatch.setattr(producer, "commit", refused_once)
+    producer.transact(
+        lambda: producer.write([transactions.OutgoingRecord(job.input, 0, None, b"try %d" % next(tries))])
+    )
+    assert [message.value() for message in read_committed(job.bootstrap, job.input)] == [b"try 1"]

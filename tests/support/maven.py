@@ -5,6 +5,8 @@ import hashlib
 import os
 import ssl
 import subprocess
+import warnings
+from contextlib import suppress
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
@@ -34,8 +36,11 @@ def classpath(*coordinates):
 
 def _trust_as_python_does(folder):
     """A fetched Java has its own list of authorities, which lacks that of a company's proxy or mirror."""
-    known = map(x509.load_der_x509_certificate, ssl.create_default_context().get_ca_certs(binary_form=True))
-    if not (entries := [pkcs12.PKCS12Certificate(certificate, None) for certificate in known]):
+    entries = []
+    for data in ssl.create_default_context().get_ca_certs(binary_form=True):
+        with warnings.catch_warnings(action="error"), suppress(Warning, ValueError):  # a few are malformed
+            entries.append(pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(data), None))
+    if not entries:
         return {}
     (folder / "trusted.p12").write_bytes(pkcs12.serialize_java_truststore(entries, NoEncryption()))
     return {"MAVEN_OPTS": "-Djavax.net.ssl.trustStore=trusted.p12"}

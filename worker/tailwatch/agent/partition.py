@@ -19,7 +19,7 @@ from tailwatch.core.windows.partial import Partial
 from tailwatch.kafka.gaps import Gap, announce
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.transactions import OutgoingRecord
-from tailwatch.model.alerts import AlertRecord
+from tailwatch.model.alerts import AlertRecord, StatusRecord
 from tailwatch.model.columns import GapCause
 from tailwatch.model.errors import TailwatchError
 from tailwatch.runtime.wall_clock import now_ms
@@ -122,16 +122,8 @@ class Partition:
             statuses = engine.judge.status_records(routine) if routine or output.alerts else []
             blobs = engine.snapshot() | self._refiller.snapshot()
             changes = self._checkpoint.advance(blobs, self.next_offset)
-            changelog, began_s = job.settings.topics.changelog, time.monotonic()
-            self._transactions.begin()
-            self._transactions.write(digest_output(job, output.closed))
-            self._transactions.write(alert_output(job, self.number, output.alerts))
-            self._transactions.write(status_output(job, statuses))
-            self._transactions.write(gap.record(job.settings) for gap in self._unwritten_gaps.values())
-            self._transactions.write(
-                OutgoingRecord(changelog, self.number, *entry) for entry in changes.items()
-            )
-        self._transactions.commit()
+        began_s = time.monotonic()
+        self._transactions.transact(partial(self._write, output, statuses, changes))
         self._unwritten_gaps.clear()
         self.committed_offset, self._committed_at_s = self.next_offset, time.monotonic()
         job.metrics.commit_seconds.labels("agent").observe(self._committed_at_s - began_s)
@@ -144,6 +136,16 @@ class Partition:
                 self.reporter.verdicts = engine.judge.statuses.worst_verdicts(job.settings.max_metric_series)
             self.reporter.note_commit(output, engine, sum(map(len, blobs.values())))
         return changes
+
+    def _write(self, output: EngineOutput, statuses: list[StatusRecord], changes: Changes) -> None:
+        job, write = self._job, self._transactions.write
+        changelog = job.settings.topics.changelog
+        with _ONE_AT_A_TIME:
+            write(digest_output(job, output.closed))
+            write(alert_output(job, self.number, output.alerts))
+            write(status_output(job, statuses))
+            write(gap.record(job.settings) for gap in self._unwritten_gaps.values())
+            write(OutgoingRecord(changelog, self.number, *entry) for entry in changes.items())
 
     def _routine_status_is_due(self, output: EngineOutput) -> bool:
         """With each live close. A backlog closes windows far faster than anyone reads statuses."""

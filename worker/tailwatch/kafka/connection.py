@@ -29,7 +29,7 @@ def _may_be_a_login_limit(error: BaseException) -> bool:
     return (is_login or isinstance(error, KafkaConnectionError)) and not _refusals
 
 
-# For the calls that try a broker only once: an aiokafka client's bootstrap, and asking for a group's offsets.
+# For what tries a broker only once: an aiokafka client's bootstrap, a group's offsets, a transaction.
 through_login_limits = retry(
     retry=retry_if_exception(_may_be_a_login_limit),
     wait=wait_random_exponential(0.2, max=3),

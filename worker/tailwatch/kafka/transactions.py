@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.connection import producer_config
+from tailwatch.kafka.connection import producer_config, through_login_limits
 from tailwatch.runtime.background import in_background
 
 _ATTEMPT_S = 5.0
@@ -90,6 +90,22 @@ class Transactions:
 
     def write_plain(self, records: Iterable[OutgoingRecord]) -> None:
         PlainWriter(self._settings, self._timeout_ms).write(records)
+
+    def transact(self, write: Callable[[], None]) -> None:
+        """Commit what `write` writes. If a broker's limit on logins fails that, it is done again."""
+        is_open = False
+
+        @through_login_limits
+        def attempt() -> None:
+            nonlocal is_open
+            if is_open:  # this fails for good if another has fenced it, or if the commit did take effect
+                self._retry(self._producer.abort_transaction)
+            self.begin()
+            is_open = True
+            write()
+            self.commit()
+
+        attempt()
 
     def begin(self) -> None:
         self._producer.poll(0)  # serves its logs and errors

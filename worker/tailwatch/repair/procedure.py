@@ -213,9 +213,7 @@ class RepairRun:
             raise Refused(f"{found}: give the flags of `run`, or --withdraw to take the stretch out")
 
     def _commit(self, records: list[OutgoingRecord]) -> None:
-        self._transactions.begin()
-        self._transactions.write(records)
-        self._transactions.commit()
+        self._transactions.transact(lambda: self._transactions.write(records))
 
     def _result(self, recount: Recount) -> Document:
         sides = {"before": self._before, "after": self._after}
