@@ -240,6 +240,17 @@ def test_keys_that_collide_stay_apart(monkeypatch):
         assert not slow_path_of(values * 2, group_by="zone")
 
 
+@pytest.mark.parametrize("encode", [avro_event, json_event])
+def test_keys_that_wait_to_be_looked_up_keep_their_events(encode):
+    """They wait once the table is large. New ones, repeats and overlong ones then come in any order."""
+    numbers = [number for first in range(3000) for number in (first, first, first * 7 % (first + 1))]
+    labels = [{"zone": str(number) * (1 if number % 500 else 9000)} for number in numbers]
+    values = [encode(service=f"s{len(one['zone']) % 5}", labels=one) for one in labels]
+    settings = Settings(group_by="zone")
+    decoded = assert_agree(Decoder(settings), Decoder(settings, compiled=False), records_of(values))
+    assert sum(map(len, decoded.events)) == sum(number % 500 > 0 for number in numbers)
+
+
 def test_a_large_batch_is_read_in_portions(monkeypatch):
     monkeypatch.setattr(portions, "PORTION_BYTES", 1000)
     values = [None, *(json.dumps([event(latency_ms=n)] * 2).encode() for n in range(30)), avro_event()]

@@ -67,15 +67,12 @@ def merge(
     chunks, samples = [], []
     for first, end in pairwise(chunk_edges):
         own = part_offsets[first : end + 1]
-        order = steps.order_centroids(source, parts[own[0] : own[-1]], own - own[0])
-        means, mixed = source.means.take(order, mode="clip"), source.mixed.take(order, mode="clip")
-        weights = source.weights.take(order, mode="clip")
-        fine = Centroids(means, mixed, offsets_of(weights), offsets[first : end + 1] - offsets[first])
+        fine, places = steps.interleave(source, parts[own[0] : own[-1]], own - own[0])
         chunks.append(_compress(fine, heads[first:end], cuts[first:end], shape, steps, merging=True))
         if source.samples is not None:
             # Only neighbours are joined, so a centroid's rank tells where it starts among its parts.
-            firsts = offsets_of(weights).searchsorted(chunks[-1].ranks[:-1])
-            samples.append(np.add.reduceat(source.samples.take(order, axis=0), firsts))
+            firsts = offsets_of(source.weights.take(places)).searchsorted(chunks[-1].ranks[:-1])
+            samples.append(np.add.reduceat(source.samples.take(places, axis=0), firsts))
     return _columns(heads, cuts, chunks, samples)
 
 

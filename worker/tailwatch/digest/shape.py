@@ -122,7 +122,8 @@ def rank(q: float, count: int | Ints) -> int | Ints:
         return max(1, -(-int(count) * numerator // denominator))
     if denominator >= 1 << 31:
         return np.array([rank(q, one) for one in count.tolist()], np.int64)
-    whole, rest = np.divmod(count, denominator)
+    whole = count // denominator  # Several times as fast as `divmod`.
+    rest = count - whole * denominator
     ranks: Ints = np.maximum(1, whole * numerator - (-rest * numerator // denominator))
     return ranks
 

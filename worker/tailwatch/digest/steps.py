@@ -49,18 +49,21 @@ class Steps:
         _, keys = sort_in_rows(values.view(np.uint64) << np.uint64(1), rows, len(offsets) - 1)
         return (keys >> 1).view(np.float64)
 
-    def order_centroids(self, source: Columns, parts: Ints, part_offsets: Ints) -> Ints:
-        """The places of these parts' centroids, by row and then by mean. `part_offsets` divides the rows.
+    def interleave(self, source: Columns, parts: Ints, part_offsets: Ints) -> tuple[Centroids, Ints]:
+        """These parts' centroids in order, and their places in the source. `part_offsets` divides the rows.
 
         A pure centroid comes before a mixed one of the same mean.
         """
         sizes = source.sizes[parts]
-        picks, row_sizes = ranges(source.offsets[parts], sizes), spans(offsets_of(sizes)[part_offsets])
+        picks, offsets = ranges(source.offsets[parts], sizes), offsets_of(sizes)[part_offsets]
         keys: Keys = source.means.take(picks, mode="clip").view(np.uint64)
         keys <<= 1  # In place of the sign, which is never set.
         keys |= source.mixed.take(picks, mode="clip")
-        order, _ = sort_in_rows(keys, np.arange(len(row_sizes)).repeat(row_sizes), len(row_sizes))
-        return picks.take(order, mode="clip")
+        row_count = len(offsets) - 1
+        order, keys = sort_in_rows(keys, np.arange(row_count).repeat(spans(offsets)), row_count)
+        places, mixed = picks.take(order, mode="clip"), (keys.astype(np.uint8) & 1).view(bool)
+        ranks = offsets_of(source.weights.take(places, mode="clip"))
+        return Centroids((keys >> 1).view(np.float64), mixed, ranks, offsets), places
 
     def add_up_equals(self, fine: Centroids) -> Centroids:
         starts = run_starts(fine.means, fine.offsets)

@@ -20,8 +20,8 @@ from tailwatch.model.columns import (
 )
 from tailwatch.model.errors import TailwatchError
 
-_MOST_EVENTS = 500_000
-_MOST_BYTES = 72 << 20
+# Events and bytes. Each flush has a cost for every series in it, so with many it pays to hold more.
+_MOST_HELD, _MOST_HELD_OF_MANY_SERIES = (500_000, 96 << 20), (1_000_000, 144 << 20)
 _MANY_SERIES = 1500
 _MOST_DEAD_LETTERS = 50_000
 _REJECTED_SHARE_TO_REFUSE = 0.95
@@ -88,11 +88,11 @@ class Batch:
 
     @property
     def full(self) -> bool:
-        # Each flush has a cost for every series in it, so with many it pays to hold more before one.
-        scale = 2 if self.events and len(self.events[-1].series) >= _MANY_SERIES else 1
+        has_many = self.events and len(self.events[-1].series) >= _MANY_SERIES
+        most_events, most_bytes = _MOST_HELD_OF_MANY_SERIES if has_many else _MOST_HELD
         return (
-            self._rows >= _MOST_EVENTS * scale
-            or self._nbytes >= _MOST_BYTES * scale
+            self._rows >= most_events
+            or self._nbytes >= most_bytes
             or self.reasons.total() >= _MOST_DEAD_LETTERS
         )
 

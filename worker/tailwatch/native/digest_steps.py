@@ -11,9 +11,10 @@ from tailwatch.digest.memory_layout import MANTISSA_BITS, Columns, Heads, cut_va
 from tailwatch.digest.shape import BANDS
 from tailwatch.digest.steps import MOST_OVERLAP_WEIGHT, OVERLAP_SLOPE, Centroids, Steps
 from tailwatch.native.compiling import Bytes, called, compiled, inlined
-from tailwatch.native.intrinsics import as_bits, as_float, get, get_float, put
+from tailwatch.native.intrinsics import as_bits, as_float, get, get_float, put, shift_right
 
 _SHORT_ROW = 24  # NumPy sorts a longer one faster, though each is a call
+_SIGN = -1 << 63  # flipped in a key, so that keys order as signed integers
 _NO_EDGE, _SCALE_EDGE, _FIXED_EDGE = range(3)  # whether a centroid starts at a place, and why
 
 
@@ -45,11 +46,14 @@ class CompiledSteps(Steps):
             keys[start:end].sort()
         return ordered
 
-    def order_centroids(self, source: Columns, parts: Ints, part_offsets: Ints) -> Ints:
+    def interleave(self, source: Columns, parts: Ints, part_offsets: Ints) -> tuple[Centroids, Ints]:
         starts, bounds = source.offsets[parts], offsets_of(source.sizes[parts])
-        keys, places = np.empty(2 * bounds[-1], np.int64), np.empty(2 * bounds[-1], np.int64)
+        count = bounds[-1]
+        keys, places = np.empty(2 * count, np.int64), np.empty(2 * count, np.int64)
         _merge_parts(source.means, source.mixed, starts, bounds, part_offsets, keys, places)
-        return places[: bounds[-1]]
+        means, mixed, ranks = np.empty(count), np.empty(count, bool), np.empty(count + 1, np.int64)
+        _gather(source.weights, keys, places, means, mixed, ranks)
+        return Centroids(means, mixed, ranks, bounds[part_offsets]), places[:count]
 
     def add_up_equals(self, fine: Centroids) -> Centroids:
         return _first(fine, _add_up_equals(fine))
@@ -105,8 +109,7 @@ def _merge_parts(
         for part in range(first, last):
             shift = get(starts, part) - get(bounds, part)
             for at in range(get(bounds, part), get(bounds, part + 1)):
-                # Less 2**63, so that they order as signed integers.
-                key = as_bits(get_float(means, at + shift)) << 1 ^ -1 << 63
+                key = as_bits(get_float(means, at + shift)) << 1 ^ _SIGN
                 put(keys, side + at, key | get(mixed, at + shift))
                 put(places, side + at, at + shift)
         width = 1
@@ -132,6 +135,18 @@ def _merge_pair(keys: Ints, places: Ints, left: int, middle: int, end: int, to: 
         put(keys, to, get(keys, at))
         put(places, to, get(places, at))
         to += 1
+
+
+@compiled
+def _gather(weights: Ints, keys: Ints, places: Ints, means: Floats, mixed: Bools, ranks: Ints) -> None:
+    """Fill the last three from what `_merge_parts` left."""
+    rank = 0
+    for at in range(len(means)):
+        put(means, at, as_float(shift_right(get(keys, at) ^ _SIGN, 1)))
+        put(mixed, at, get(keys, at) & 1)
+        put(ranks, at, rank)
+        rank += get(weights, get(places, at))
+    put(ranks, len(means), rank)
 
 
 @compiled

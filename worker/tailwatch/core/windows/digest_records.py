@@ -16,7 +16,7 @@ from tailwatch.model.series import Series
 QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
 ID_CHARACTERS = 32
 # Records are made this many at a time, so that a large window's are never all in memory.
-_TABLE_ROWS = 2048
+_TABLE_ROWS = 4096
 
 
 class DigestTable(NamedTuple):
