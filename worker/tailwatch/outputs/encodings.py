@@ -13,7 +13,7 @@ from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.formats.earlier_records import complete_alert, complete_status
 from tailwatch.formats.record_forms import RecordType, SchemaName, decode_record, record_json
 from tailwatch.model.alerts import AlertRecord, StatusRecord
-from tailwatch.model.columns import Flood, Records, Reject
+from tailwatch.model.columns import Flood, Records, Reject, Source
 from tailwatch.outputs.avro_statuses import encode_status
 from tailwatch.registry.client import Registry
 
@@ -32,6 +32,7 @@ class OutputWriter:
         from tailwatch.outputs.avro_rows import longs, rows_of  # loads Numba
 
         rows_of(0, longs(np.empty(0)))
+        self.encode_letters(Records.of(Source("", 0), []), [])
         topics = self._topics
         self._header("digest", topics.digests)
         self._header("dead-letter", topics.dead_letters)

@@ -17,8 +17,8 @@ from tailwatch.model.spans import SCALARS
 from tailwatch.native import cells
 from tailwatch.native.cells import Cells
 from tailwatch.native.compiling import Bytes
-from tailwatch.native.inner_spans import leave_out_inner_spans
 from tailwatch.native.walkers import protobuf_walker as actions
+from tailwatch.native.walkers.inner_spans import leave_out_inner_spans
 
 _OLD_SCOPE_SPANS = 1000  # the number that `instrumentation_library_spans` had
 _LINEAGE = ("span_id", "parent_span_id", "flags")
