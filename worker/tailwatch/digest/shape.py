@@ -122,7 +122,7 @@ def rank(q: float, count: int | Ints) -> int | Ints:
         return max(1, -(-int(count) * numerator // denominator))
     if denominator >= 1 << 31:
         return np.array([rank(q, one) for one in count.tolist()], np.int64)
-    whole = count // denominator  # Several times as fast as `divmod`.
+    whole = count // denominator  # NumPy has a fast path for this, but not for `divmod`.
     rest = count - whole * denominator
     ranks: Ints = np.maximum(1, whole * numerator - (-rest * numerator // denominator))
     return ranks

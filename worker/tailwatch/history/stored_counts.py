@@ -130,7 +130,7 @@ def counts_between(
 
 def _pairs(selection: Selection, rules: Sequence[Rule], selects: Callable[[Series], bool]) -> list[Pair]:
     chosen = sorted(filter(selects, selection.requests))
-    return [(rule, series) for rule in rules for series in chosen if rule.judged_as(series) is not None]
+    return [(rule, series) for rule in rules for series in chosen if rule.counts(series)]
 
 
 def _count_in_parts(

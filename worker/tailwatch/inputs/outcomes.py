@@ -45,7 +45,7 @@ def _test_any(selectors: Iterable[Selector]) -> _Test:
     rules = [[(test.name, _test_value(test)) for test in selector.tests] for selector in selectors]
 
     def applies(labels: Mapping[str, str]) -> bool:
-        """In plain loops, as generators take three times as long, and evidence asks for each sample."""
+        """In plain loops, as generators are slower, and evidence asks for each sample."""
         for rule in rules:
             for name, passes in rule:
                 if not passes(labels.get(name, "")):

@@ -15,7 +15,6 @@ from tailwatch.core.objectives.rules import Objectives
 from tailwatch.core.windows.tier import ClosedInterval
 from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Bools, Floats, Ints
-from tailwatch.digest.memory_layout import MANTISSA_BITS, grid_cells
 from tailwatch.metrics.counter_table import CounterTable
 from tailwatch.metrics.label_names import MetricLabels, label_text
 from tailwatch.metrics.slots import MetricSlots
@@ -23,7 +22,6 @@ from tailwatch.runtime.throttle import Throttle
 
 IDLE_S = 3600.0  # without a request, after which a series gives up its slot
 _OCTAVES = range(-2, 16)  # from 0.25 ms to 65.5 s
-_CELL_TOPS = (np.arange(4095) << MANTISSA_BITS - 1).view(np.float64)  # two an octave, from 0 to infinity
 _HISTOGRAM = "tailwatch_request_duration_seconds"
 
 
@@ -89,7 +87,7 @@ class RequestCounters:
         """No centroid spans an edge of the grid or a cut, so its mean says where all its values belong."""
         edges_ms = self.histogram.edges_ms
         width = len(edges_ms) + 2
-        cells = (numbers * width).repeat(digests.sizes) + _places(edges_ms, digests.means)
+        cells = (numbers * width).repeat(digests.sizes) + np.searchsorted(edges_ms, digests.means)
         table = np.bincount(cells, digests.weights, tally_count * width).reshape(tally_count, width)
         table[:, -1] = np.bincount(numbers, digests.sum)
         return table.astype(np.float64, copy=False)
@@ -105,15 +103,6 @@ class RequestCounters:
     def forget_idle(self) -> None:
         for table in (self.requests, self.objective_requests, self.histogram.table):
             table.forget_idle(time.monotonic() - IDLE_S)
-
-
-def _places(edges_ms: Sequence[float], values_ms: Floats) -> Ints:
-    """As `np.searchsorted`, in half the time: most cells of the grid hold no edge but at their top."""
-    cells, top_places = grid_cells(values_ms, 1) + 1, np.searchsorted(edges_ms, _CELL_TOPS)
-    is_split = np.append(False, top_places[1:] > np.searchsorted(edges_ms, _CELL_TOPS[:-1], "right"))
-    places, unsure = top_places.take(cells, mode="clip"), np.flatnonzero(is_split.take(cells, mode="clip"))
-    places[unsure] = np.searchsorted(edges_ms, values_ms[unsure])
-    return places
 
 
 def request_text(partitions: Sequence[RequestCounters], known_until_s: float) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Many Avro records at once, put together from columns: fastavro takes twenty times as long.
+"""Many Avro records at once, put together from columns: fastavro is far slower.
 
 Tests hold the records equal to what the `avro` package writes from the schemas.
 """
@@ -30,7 +30,7 @@ def listed(values: Sequence[bytes]) -> Column:
 
 
 def fixed(values: NDArray[Any]) -> Column:
-    """Each entry as it lies in memory, which is how Avro has a double or a boolean."""
+    """Each entry as it lies in memory, which is how Avro has a double."""
     data = np.ascontiguousarray(values).view(np.uint8).data
     return Column(data, np.arange(len(values)) * values.itemsize, values.itemsize)
 

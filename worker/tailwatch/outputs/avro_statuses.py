@@ -1,4 +1,4 @@
-"""A status as Avro. It has up to hundreds of verdicts, which fastavro takes five times as long to write."""
+"""A status as Avro. It has up to hundreds of verdicts, which fastavro is slow to write."""
 
 from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.model.alerts import StatusRecord, VerdictRecord

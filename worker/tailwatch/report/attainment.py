@@ -53,7 +53,7 @@ def read_report(
         selection = select(archive, services, *covered[:2])
         counted = count(archive, selection, own, _judged, list(covered.days(*selection.held_ms).values()))
         notes.extend(selection.notes + _coverage_notes(counted, *covered[:2]))
-        listed = left_out(archive, selection, lambda series: any(rule.judged_as(series) for rule in own))
+        listed = left_out(archive, selection, lambda series: any(rule.counts(series) for rule in own))
         lines = {}
         for rule in own:
             section = objective_report(rule, covered, counted.regrouped(partial(_of_rule, rule)), incidents)

@@ -174,8 +174,10 @@ def _slow_requests(levels: Floats, values: Floats, rows: Ints) -> Iterator[Ints]
     """The indexes of the values above each level, until there are none."""
     lowest = levels[0, 0] if levels[0].min() == levels[0].max() else levels[0].take(rows, mode="clip")
     slow = np.flatnonzero(values > lowest)
-    for level in levels:
-        if not len(slow := slow[values[slow] > level[rows[slow]]]):
+    for number, level in enumerate(levels):
+        if number:
+            slow = slow[values[slow] > level[rows[slow]]]
+        if not len(slow):
             return
         yield slow
 
