@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from benchmarks.accuracy.workloads import synthetic, tailwatch_hour
 from tailwatch.digest import Digests, Shape, TDigest, rank
 from tailwatch.digest.arrays import offsets_of, spans_holding
-from tailwatch.digest.compress import CHUNK_CENTROIDS
 from tailwatch.digest.shape import SCALES, as_cuts
 from tailwatch.digest.sorting import sort_in_rows
+from tailwatch.digest.steps import NUMPY_STEPS
 
 QS = [0, 0.001, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999, 0.9999, 1]
 THRESHOLDS = [0.0, 1e-320, 0.1, 17.0, 20.3, 32.0, 500.0, 1e300]
@@ -158,7 +158,7 @@ def test_a_merge_too_large_for_one_chunk_gives_each_row_its_own_parts():
         random.lognormal(3, 1, 120_000), np.arange(120_000) % 1200, 1200, Shape(), [()] * 1200
     )
     targets = random.permutation(np.arange(1200) % 40)
-    assert len(parts.means) > 2 * CHUNK_CENTROIDS
+    assert len(parts.means) > 2 * NUMPY_STEPS.chunk_centroids
     one_by_one = [Digests.merge([parts.take(targets == row)], [[0] * 30], 1, Shape()) for row in range(40)]
     assert (
         Digests.merge([parts], [targets], 40, Shape()).to_bytes()

@@ -9,12 +9,14 @@ from tests.support.programs import REPOSITORY
 PROGRAM = """
 import gc, json, numba
 from benchmarks.decoding import DECODED, add_schemas, batch_of, settings_of
+from tailwatch.agent.compiling import compile_loops
 from tailwatch.core.engine import Engine
 from tailwatch.core.windows.digest_records import digest_tables
 from tailwatch.core.windows.fold import WindowFolder
 from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress
 from tailwatch.inputs.decoding import Decoder
-from tailwatch.model.columns import Reject
+from tailwatch.metrics.request_counters import RequestCounters
+from tailwatch.model.columns import Records, Reject, Source
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.wall_clock import now_ms
 from tests.support.registry import MockRegistry
@@ -29,7 +31,8 @@ with MockRegistry() as registry:
     settings = settings_of(DECODED["avro-registry"], registry.url)
     decoder, folder, writer = Decoder(settings), WindowFolder(settings), OutputWriter(settings)
     decoder.compile()
-    writer.register()
+    compile_loops()
+    writer.encode_letters(Records.of(Source("", 0), []), [])
     before = signatures()
     for name in ("base", "json", "avro-registry"):
         decoded = decoder.decode(records := batch_of(DECODED[name], 50_000), now_ms())
@@ -39,6 +42,7 @@ with MockRegistry() as registry:
     sent = Partial(2 * list(folder.fold_events(decoded.events)), progress).to_bytes("")
     engine.apply(Partial.from_bytes(sent, ""), 0)
     assert writer.encode_digests("out", next(digest_tables(engine.output.closed[0], "")))
+    RequestCounters(settings, 0).add(engine.output.closed[0])
     print(json.dumps([before, signatures()]))
 """
 

@@ -33,7 +33,8 @@ AVRO, JSON = OutputWriter(Settings()), OutputWriter(Settings(output_format="json
 READER = OutputReader(Settings())
 FIXTURES = REPOSITORY / "tests" / "fixtures" / "v1"
 
-LONGS, DOUBLES = st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False)
+LONGS = st.integers(-(2**63), 2**63 - 1)
+DOUBLES = st.floats(allow_nan=False).map(lambda number: number + 0.0)  # -0.0 may be written as 0.0
 TEXT = st.text("aé\0😀", max_size=80)
 LABELS = st.dictionaries(TEXT, TEXT, max_size=3)
 

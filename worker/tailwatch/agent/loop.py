@@ -14,6 +14,7 @@ from faust.types import EventT, Message, StreamT
 from tailwatch.agent.app import build_app
 from tailwatch.agent.checkpoint import partition_of_key
 from tailwatch.agent.claim import Claim
+from tailwatch.agent.compiling import compile_loops
 from tailwatch.agent.consumer_offsets import ConsumerOffsets
 from tailwatch.agent.faust_overrides import Table, follows_of
 from tailwatch.agent.partition import Partition
@@ -21,7 +22,6 @@ from tailwatch.config.settings import Settings
 from tailwatch.kafka.job import Job
 from tailwatch.model.alerts import AlertRecord
 from tailwatch.model.errors import TailwatchError
-from tailwatch.native import compiled_steps
 from tailwatch.runtime.health import LoopPulse
 from tailwatch.runtime.wall_clock import now_ms
 
@@ -49,7 +49,7 @@ class Agent:
     """Any failure ends `run`: after a restart, the changelog says what was committed."""
 
     def __init__(self, job: Job, notifier: AlertHandoff | None) -> None:
-        compiled_steps()  # now, and not while a page waits
+        compile_loops()
         self._job = job
         self._notifier = notifier
         self.pulse = LoopPulse("agent")

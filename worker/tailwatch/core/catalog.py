@@ -7,6 +7,7 @@ whoever wrote it, and whatever was aborted or deleted before it.
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -60,7 +61,7 @@ class SeriesCatalog:
         if filled < len(self):
             if len(values) < len(self):
                 values = np.concatenate([values[:filled], np.empty(len(self) * 5 // 4 - filled, dtype)])
-            facts = (fact(series, *arguments) for series in self._series[filled:])
+            facts = map(fact, self._series[filled:], *map(repeat, arguments))
             values[filled : len(self)] = np.fromiter(facts, dtype)
             self._columns[fact, arguments] = values, len(self)
         return values
@@ -148,6 +149,16 @@ def distinct(ids: NDArray[Any], catalog: SeriesCatalog) -> Ints:
     used = np.zeros(len(catalog), bool)
     used[ids] = True
     return np.flatnonzero(used)
+
+
+def by_service(ids: Ints, catalog: SeriesCatalog) -> Ints:
+    """In order of `service_key`. Rows that go to one place are then mostly a stretch, which needs no copy."""
+    return ids[catalog.column(service_key, np.int64)[ids].argsort(kind="stable")]
+
+
+def service_key(series: Series) -> int:
+    """The same in every process. Two services may share one."""
+    return crc32(series.service.encode())
 
 
 def renumber(numbers: Ints) -> tuple[Ints, Ints]:

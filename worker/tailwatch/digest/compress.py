@@ -13,8 +13,6 @@ from tailwatch.digest.shape import Cuts, Shape
 from tailwatch.digest.sorting import sort_in_rows
 from tailwatch.digest.steps import NUMPY_STEPS, Centroids, Steps
 
-# A large merge goes a few rows at a time, so that its working arrays stay in the cache.
-CHUNK_CENTROIDS = 49_152
 # Compressing saves next to nothing below this many centroids for each unit of compression.
 UNCOMPRESSED_SIZE = 4
 
@@ -62,8 +60,8 @@ def merge(
     heads = _merged_heads(source.heads.take(parts), part_offsets[:-1], shape, cuts)
 
     offsets, chunk_edges = offsets_of(source.sizes[parts])[part_offsets], [0, row_count]
-    if len(source.means) > CHUNK_CENTROIDS:
-        chunk_edges = np.flatnonzero(run_starts(offsets[:-1] // CHUNK_CENTROIDS, chunk_edges)).tolist()
+    if len(source.means) > steps.chunk_centroids:
+        chunk_edges = np.flatnonzero(run_starts(offsets[:-1] // steps.chunk_centroids, chunk_edges)).tolist()
     chunks, samples = [], []
     for first, end in pairwise(chunk_edges):
         own = part_offsets[first : end + 1]

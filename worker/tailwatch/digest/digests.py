@@ -126,12 +126,14 @@ class Digests(Columns):
         """An upper bound on the length of `to_bytes`."""
         return batch_format.nbytes(self)
 
-    def take(self, rows: ArrayLike) -> Self:
-        """The rows with these numbers, in this order, or those that a mask marks."""
+    def take(self, rows: ArrayLike, may_share: bool = False) -> Self:
+        """The rows with these numbers, in this order, or those that a mask marks.
+
+        To share memory saves a copy, but keeps all rows alive: it is for a result that is soon dropped.
+        """
         rows = np.asarray(rows)
-        return self._of(
-            memory_layout.take(self, rows.nonzero()[0] if rows.dtype == bool else rows.astype(np.int64))
-        )
+        numbers = rows.nonzero()[0] if rows.dtype == bool else rows.astype(np.int64)
+        return self._of(memory_layout.take(self, numbers, may_share))
 
     def upper_ends(self, floors: Floats) -> Self:
         """Only the centroids above each row's floor, and at least its last. Sum and min stay as they were."""

@@ -122,14 +122,14 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
     )
 
 
-def take(columns: Columns, rows: Ints) -> Columns:
+def take(columns: Columns, rows: Ints, may_share: bool = False) -> Columns:
     heads = columns.heads.take(rows)
     centroids: list[NDArray[Any]] = [columns.means, columns.weights, columns.mixed]
     if columns.samples is not None and (heads["version"] == SAMPLED_VERSION).any():
         centroids.append(columns.samples)
     if len(rows) and rows[0] >= 0 and (spans(rows) == 1).all():  # One stretch, which is copied far faster.
         start, end = columns.offsets[rows[0]], columns.offsets[rows[-1] + 1]
-        centroids = [column[start:end].copy() for column in centroids]
+        centroids = [column[start:end] if may_share else column[start:end].copy() for column in centroids]
     else:
         picks = ranges(columns.offsets[:-1][rows], columns.sizes[rows])
         centroids = [column.take(picks, axis=0, mode="clip") for column in centroids]

@@ -31,6 +31,8 @@ _TOO_LARGE = f"digest is too large: the limit is {MAX_CENTROIDS} centroids and {
 _MAX_VARINT_BYTES = 9
 _HAS_LOW_WORD = np.uint32(1 << 31)  # In place of the sign, in a mean's high word.
 
+Section = tuple[bytes, Ints]  # One part of every row, and the rows' offsets.
+
 
 def is_estimated(blob: bytes) -> bool:
     """Whether a digest's count is an estimate from sampled records."""
@@ -38,25 +40,33 @@ def is_estimated(blob: bytes) -> bool:
 
 
 def encode(columns: Columns) -> list[bytes]:
-    return list(map(b"".join, zip(*starmap(slices, sections(columns)), strict=True)))
+    sections = (*head_sections(columns), *centroid_sections(columns), *sample_sections(columns))
+    return list(map(b"".join, zip(*starmap(slices, sections), strict=True)))
 
 
-def sections(columns: Columns) -> list[tuple[bytes, Ints]]:
-    """Each holds its part of every row, with the rows' offsets."""
+def head_sections(columns: Columns) -> list[Section]:
+    return [
+        (columns.heads.tobytes(), HEAD.itemsize * np.arange(len(columns) + 1)),
+        (cut_values(columns.cuts).astype("<f8").tobytes(), 8 * offsets_of(columns.heads["cut_count"])),
+    ]
+
+
+def centroid_sections(columns: Columns) -> list[Section]:
     low, high = np.ascontiguousarray(columns.means, "<f8").view("<u4").reshape(-1, 2).T
     has_low = low != 0
     with_low, offsets = has_low.nonzero()[0], columns.offsets
-    found = [
-        (columns.heads.tobytes(), HEAD.itemsize * np.arange(len(columns) + 1)),
-        (cut_values(columns.cuts).astype("<f8").tobytes(), 8 * offsets_of(columns.heads["cut_count"])),
+    return [
         ((high | has_low * _HAS_LOW_WORD).astype("<u4", copy=False).tobytes(), 4 * offsets),
         (low[with_low].tobytes(), 4 * with_low.searchsorted(offsets)),
         _encode_varints(columns.weights << 1 | columns.mixed, offsets),
     ]
-    if columns.samples is not None:
-        samples = columns.samples[columns.estimated.repeat(columns.sizes)].ravel()
-        found.append(_encode_varints(samples, 2 * offsets_of(columns.sizes * columns.estimated)))
-    return found
+
+
+def sample_sections(columns: Columns) -> list[Section]:
+    if columns.samples is None:
+        return []
+    samples = columns.samples[columns.estimated.repeat(columns.sizes)].ravel()
+    return [_encode_varints(samples, 2 * offsets_of(columns.sizes * columns.estimated))]
 
 
 def decode(blobs: Sequence[bytes]) -> tuple[Columns, dict[int, str]]:
@@ -198,7 +208,7 @@ def _checks(columns: Columns) -> dict[str, Bools]:
     return checks
 
 
-def _encode_varints(numbers: Ints, offsets: Ints) -> tuple[bytes, Ints]:
+def _encode_varints(numbers: Ints, offsets: Ints) -> Section:
     """Unsigned LEB128, and where the numbers at these offsets start. Most take one byte."""
     encoded = numbers.astype(np.uint8)
     longer = (numbers >= 0x80).nonzero()[0]

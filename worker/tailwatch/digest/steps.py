@@ -41,6 +41,9 @@ class Centroids(NamedTuple):
 class Steps:
     """Each may overwrite the centroids that it is given."""
 
+    # A large merge goes a few rows at a time, so that its working arrays stay in the cache.
+    chunk_centroids = 49_152
+
     def sort_values(self, values: Floats, rows: Ints, offsets: Ints) -> Floats:
         """By row and then by value, with 0.0 for -0.0."""
         if len(offsets) <= 2:

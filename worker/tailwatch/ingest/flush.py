@@ -23,7 +23,7 @@ from tailwatch.kafka.gaps import announce
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.partitioning import partition_of_series
 from tailwatch.kafka.transactions import OutgoingRecord, Transactions
-from tailwatch.model.columns import Flood, Records, Reject
+from tailwatch.model.columns import Flood, Records, Reject, Source
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Flusher:
         self._spot_check = SpotCheck(settings.shape)
         self.use_objectives_of(settings)
         self._warned_reasons: set[str] = set()
+        job.writer.encode_letters(Records.of(Source("", 0), []), [])  # compiles, so no transaction waits
         self.transactions = Transactions(settings, transactional_id, TRANSACTION_TIMEOUT_MS)
 
     def use_objectives_of(self, settings: Settings) -> None:

@@ -85,12 +85,10 @@ class RequestCounters:
 
     def _buckets(self, digests: Digests, numbers: Ints, tally_count: int) -> Floats:
         """No centroid spans an edge of the grid or a cut, so its mean says where all its values belong."""
-        edges_ms = self.histogram.edges_ms
-        width = len(edges_ms) + 2
-        cells = (numbers * width).repeat(digests.sizes) + np.searchsorted(edges_ms, digests.means)
-        table = np.bincount(cells, digests.weights, tally_count * width).reshape(tally_count, width)
-        table[:, -1] = np.bincount(numbers, digests.sum)
-        return table.astype(np.float64, copy=False)
+        from tailwatch.native.histogram import bucket_counts  # loads Numba
+
+        counts = bucket_counts(digests, numbers, tally_count, np.array(self.histogram.edges_ms))
+        return np.column_stack([counts, np.bincount(numbers, digests.sum)])
 
     def _outside_maintenance(self, window: ClosedInterval) -> Bools | bool:
         schedule, span = self._objectives.schedule, (window.start_ms, window.end_ms)

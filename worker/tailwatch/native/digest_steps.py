@@ -31,6 +31,8 @@ class _LargeRows(NamedTuple):
 
 
 class CompiledSteps(Steps):
+    chunk_centroids = 131_072  # These keep fewer working arrays.
+
     def __init__(self) -> None:
         """Runs every loop once."""
         values, rows = np.arange(1000.0), np.zeros(1000, np.int64)

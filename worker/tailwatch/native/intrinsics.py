@@ -123,6 +123,15 @@ def _put(_: Any, array: Any, index: Any, value: Any) -> Any:
     return numba.void(array, numba.int64, array.dtype), generate
 
 
+def _put32(_: Any, out: Any, to: Any, value: Any) -> Any:
+    """Its low four bytes, little-endian."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, out, args[0], args[1], _I64(4), _I32), align=1)
+
+    return numba.void(out, numba.int64, numba.uint32), generate
+
+
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache. Any index is safe."""
 
@@ -177,7 +186,7 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
 
 
 bytes_within, count_equal = map(_declare, (_bytes_within, _count_equal))
-copy, crc_word, get, prefetch, put = map(_declare, (_copy, _crc_word, _get, _prefetch, _put))
+copy, crc_word, get, prefetch, put, put32 = map(_declare, (_copy, _crc_word, _get, _prefetch, _put, _put32))
 multiply_add, shift_right, as_bits, as_float, widen_float = map(
     _declare, (_multiply_add, _shift_right, _as_bits, _as_float, _widen_float)
 )

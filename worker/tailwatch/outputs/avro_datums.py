@@ -4,10 +4,12 @@ Tests hold these bytes equal to what the `avro` package writes from the schemas.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 
 from tailwatch.model.columns import Event
+from tailwatch.model.series import Labels
 
 double_datum = struct.Struct("<d").pack
 END_OF_BLOCKS = b"\0"
@@ -41,23 +43,19 @@ def _time_datum(time_ms: int) -> bytes:
     return bytes((time_ms << 1 & 0x7F | 0x80, time_ms >> 6 & 0x7F | 0x80)) + _varint(time_ms >> 13)
 
 
-def labels_datum(labels: Mapping[str, str]) -> bytes:
-    if not labels:
-        return END_OF_BLOCKS
-    parts = [long_datum(len(labels))]
-    for name, value in labels.items():
-        parts += text_datum(name), text_datum(value)
-    return b"".join(parts) + END_OF_BLOCKS
-
-
 @lru_cache(maxsize=1 << 12)
-def _naming_datum(service: str, *labels: tuple[str, str]) -> bytes:
-    return text_datum(service) + labels_datum(dict(labels))
+def labels_datum(labels: Labels) -> bytes:
+    return texts_datum(len(labels), chain.from_iterable(labels))
+
+
+def texts_datum(count: int, texts: Iterable[str]) -> bytes:
+    """An array of texts, or a map of them with `count` pairs."""
+    return b"".join([long_datum(count), *map(text_datum, texts), END_OF_BLOCKS]) if count else END_OF_BLOCKS
 
 
 def encode_event(header: bytes, event: Event) -> bytes:
     time_ms, latency_ms, trace_id, service, labels = event
     # A union starts with the number of its branch.
     trace = long_datum(0) if trace_id is None else long_datum(1) + text_datum(trace_id)
-    naming = _naming_datum(service, *labels.items())
+    naming = text_datum(service) + labels_datum(tuple(labels.items()))
     return b"".join((header, _time_datum(time_ms), double_datum(latency_ms), trace, naming))

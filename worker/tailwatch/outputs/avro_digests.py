@@ -1,5 +1,7 @@
 """An interval's digest records as Avro."""
 
+from itertools import starmap
+
 import numpy as np
 
 from tailwatch.core.windows.digest_records import ID_CHARACTERS, QUANTILE_NAMES, DigestTable
@@ -9,7 +11,17 @@ from tailwatch.digest.memory_layout import cut_values
 from tailwatch.model.records import HEADLINE_QUANTILES
 from tailwatch.model.series import Series
 from tailwatch.outputs.avro_datums import END_OF_BLOCKS, labels_datum, long_datum, text_datum
-from tailwatch.outputs.avro_rows import Column, fixed, joined, listed, longs, packed, rows_of, total_lengths
+from tailwatch.outputs.avro_rows import (
+    Column,
+    centroids,
+    fixed,
+    joined,
+    listed,
+    longs,
+    packed,
+    rows_of,
+    total_lengths,
+)
 
 
 def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
@@ -17,7 +29,8 @@ def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
     digests = block.digests
     estimates = map(fixed, digests.quantiles(HEADLINE_QUANTILES).T)
     quantiles = zip(map(text_datum, QUANTILE_NAMES), estimates, strict=True)
-    sections = [packed(*section) for section in row_format.sections(digests)]
+    heads, samples = row_format.head_sections(digests), row_format.sample_sections(digests)
+    sections = [*starmap(packed, heads), centroids(digests), *starmap(packed, samples)]
     return rows_of(
         len(block),
         header + long_datum(ID_CHARACTERS),
@@ -37,7 +50,7 @@ def encode_digests(header: bytes, table: DigestTable) -> list[bytes]:
 
 
 def _service_and_labels(series: Series) -> bytes:
-    return text_datum(series.service) + labels_datum(dict(series.labels))
+    return text_datum(series.service) + labels_datum(series.labels)
 
 
 def _over(digests: Digests) -> list[Column]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailwatch.digest.arrays import Ints, offsets_of
 from tailwatch.model.columns import Flood, Records, Reject
-from tailwatch.native.letters import MOST_OTHER_BYTES, write_letters
+from tailwatch.native.row_writing import MOST_OTHER_BYTES, write_letters
 from tailwatch.outputs.avro_datums import long_datum, text_datum
 
 # Leaves room for base64 within Kafka's default limit of 1 MB.

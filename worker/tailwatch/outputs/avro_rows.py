@@ -9,8 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tailwatch.digest import Digests
 from tailwatch.digest.arrays import Ints, offsets_of, slices, spans
-from tailwatch.native.row_writing import MOST_LONG_BYTES, append_column, write_longs
+from tailwatch.native.row_writing import (
+    MOST_CENTROID_BYTES,
+    MOST_LONG_BYTES,
+    append_column,
+    write_centroids,
+    write_longs,
+)
 
 
 class Column(NamedTuple):
@@ -37,7 +44,16 @@ def fixed(values: NDArray[Any]) -> Column:
 
 def longs(numbers: NDArray[Any]) -> Column:
     out, offsets = np.empty(MOST_LONG_BYTES * len(numbers), np.uint8), np.zeros(len(numbers) + 1, np.int64)
-    write_longs(numbers.astype(np.int64), out, offsets)
+    write_longs(numbers.astype(np.int64), out, offsets[1:])
+    return packed(out.data, offsets)
+
+
+def centroids(digests: Digests) -> Column:
+    out, offsets = (
+        np.empty(MOST_CENTROID_BYTES * len(digests.means), np.uint8),
+        np.zeros_like(digests.offsets),
+    )
+    write_centroids(digests.means, digests.weights, digests.mixed, digests.offsets, out, offsets[1:])
     return packed(out.data, offsets)
 
 

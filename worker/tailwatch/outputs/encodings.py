@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
-import numpy as np
 import orjson
 
 from tailwatch.config.settings import Settings
@@ -13,7 +12,7 @@ from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.formats.earlier_records import complete_alert, complete_status
 from tailwatch.formats.record_forms import RecordType, SchemaName, decode_record, record_json
 from tailwatch.model.alerts import AlertRecord, StatusRecord
-from tailwatch.model.columns import Flood, Records, Reject, Source
+from tailwatch.model.columns import Flood, Records, Reject
 from tailwatch.outputs.avro_statuses import encode_status
 from tailwatch.registry.client import Registry
 
@@ -28,11 +27,7 @@ class OutputWriter:
         self._headers: dict[tuple[SchemaName, str], bytes] = {}
 
     def register(self) -> None:
-        """Compile, and register the schemas if there is a registry, so that no transaction waits. Blocks."""
-        from tailwatch.outputs.avro_rows import longs, rows_of  # loads Numba
-
-        rows_of(0, longs(np.empty(0)))
-        self.encode_letters(Records.of(Source("", 0), []), [])
+        """Register the schemas if there is a registry, so that no transaction waits for it. Blocks."""
         topics = self._topics
         self._header("digest", topics.digests)
         self._header("dead-letter", topics.dead_letters)

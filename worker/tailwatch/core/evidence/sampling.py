@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailwatch.core.catalog import numbered, renumber
+from tailwatch.core.catalog import numbered, renumber, service_key
 from tailwatch.core.evidence.tallies import (
     ALL,
     FAILED_CUT,
@@ -64,7 +64,7 @@ def collect_evidence(
     rows = rows.astype(np.intp, copy=False)
     totals = np.bincount(rows, minlength=len(series))
     pairs = _pairs(series, levels[0] == FAILED_CUT)
-    _, services = np.unique(numbered(series).facts(_service_hash, np.int64), return_inverse=True)
+    _, services = np.unique(numbered(series).facts(service_key, np.int64), return_inverse=True)
     pair_totals = np.maximum(np.bincount(pairs, totals, len(series))[pairs], 1)
     urgency = np.zeros(len(series))  # each series' claim on the samples of the baseline
     standing_out = np.zeros(len(series), bool)
@@ -143,10 +143,6 @@ def _service_claims(services: Ints, urgency: Floats, parts: NDArray[Any]) -> Flo
     np.maximum.at(worst, services, urgency)
     claims: Floats = parts * (worst / np.bincount(services, parts).clip(1e-12))[services]
     return claims
-
-
-def _service_hash(series: Series) -> int:
-    return hash(series.service)
 
 
 def _pairs(series: Sequence[Series], failed: Bools) -> Ints:

@@ -69,6 +69,10 @@ class Rule:
     def selector(self) -> Selector:
         return Selector.of({THE_SERVICE: self.services, **self.match}, self.exceptions)
 
+    @cached_property
+    def _judged_labels(self) -> tuple[str, ...]:
+        return (*self.by, OVERFLOW) if self.by else ()
+
     @property
     def is_availability(self) -> bool:
         return self.threshold_ms == NO_THRESHOLD
@@ -128,15 +132,14 @@ class Rule:
         """The series that this one's requests count towards, or None if they do not count."""
         if not self.counts(series):
             return None
-        kept = tuple(
-            pair for pair in series.labels if pair[0] in self.by or (self.by and pair[0] == OVERFLOW)
-        )
+        kept = tuple([pair for pair in series.labels if pair[0] in self._judged_labels])
         return series if kept == series.labels else Series(series.service, kept)
 
     def could_judge(self, series: Series) -> bool:
         """Whether `judged_as` gives this series for some input."""
-        possible = (*self.by, OVERFLOW) if self.by else ()
-        return all(name in possible for name, _ in series.labels) and self.could_cover(series, self.by)
+        return all(name in self._judged_labels for name, _ in series.labels) and self.could_cover(
+            series, self.by
+        )
 
     def sender_of(self, series: Series) -> Series:
         """Whose silence is missed: the service, with those labels for which `match` names a value."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tailwatch.core.catalog import NumberedSeries, SpelledSeries, distinct, numbered, rows_by_id
+from tailwatch.core.catalog import NumberedSeries, SpelledSeries, by_service, distinct, numbered, rows_by_id
 from tailwatch.core.evidence.tallies import merge_evidence
 from tailwatch.digest import Digests, Shape
 from tailwatch.digest.arrays import Ints
@@ -30,11 +30,11 @@ class Block:
     def __len__(self) -> int:
         return len(self.series)
 
-    def take(self, rows: Ints) -> "Block":
+    def take(self, rows: Ints, may_share: bool = False) -> "Block":
         series = numbered(self.series).take(rows)
         with_evidence = series.take(series.rows_of(self.evidence)) if self.evidence else ()
         evidence = {name: self.evidence[name] for name in with_evidence}
-        return Block(series, self.digests.take(rows), self.first_offsets[rows], evidence)
+        return Block(series, self.digests.take(rows, may_share), self.first_offsets[rows], evidence)
 
     def to_bytes(self) -> bytes:
         record = {
@@ -65,6 +65,7 @@ def merge_blocks(blocks: Sequence[Block], shape: Shape) -> Block:
     ids = distinct(series.ids, series.catalog)
     if len(blocks) == 1 and len(ids) == len(whole):
         return whole
+    ids = by_service(ids, series.catalog)
     targets = rows_by_id(ids, series.catalog)[series.ids]
     first_offsets = np.full(len(ids), np.iinfo(np.int64).max)
     np.minimum.at(first_offsets, targets, whole.first_offsets)

@@ -16,7 +16,7 @@ from tailwatch.model.series import Series
 QUANTILE_NAMES = tuple(map(str, HEADLINE_QUANTILES))
 ID_CHARACTERS = 32
 # Records are made this many at a time, so that a large window's are never all in memory.
-_TABLE_ROWS = 4096
+_TABLE_ROWS = 8192
 
 
 class DigestTable(NamedTuple):
@@ -43,7 +43,7 @@ def digest_tables(closed: ClosedInterval, origin: str) -> Iterator[DigestTable]:
     interval = f"{origin} {closed.kind} {closed.start_ms} {closed.end_ms}"
     whole = replace(closed.block, evidence={})
     for first in range(0, len(whole), _TABLE_ROWS):
-        block = whole.take(np.arange(first, min(first + _TABLE_ROWS, len(whole))))
+        block = whole.take(np.arange(first, min(first + _TABLE_ROWS, len(whole))), may_share=True)
         ids = _record_ids(interval, block.first_offsets.tolist(), series := numbered(block.series))
         yield DigestTable(closed._replace(block=block), origin, ids, series)
 

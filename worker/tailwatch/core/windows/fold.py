@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from tailwatch.config.settings import Settings
-from tailwatch.core.catalog import NumberedSeries, SeriesCatalog, distinct, numbered, rows_by_id
+from tailwatch.core.catalog import NumberedSeries, SeriesCatalog, by_service, distinct, numbered, rows_by_id
 from tailwatch.core.evidence.sampling import DECODES, LEAST_DECODES, collect_evidence, plan_draws
 from tailwatch.core.objectives.rules import Objectives
 from tailwatch.core.windows.block import Block, EvidenceParts
@@ -157,6 +157,7 @@ class WindowFolder:
         """The distinct series, and each event's row among them."""
         ids = distinct(event_ids, self._catalog)
         if self._destination:
+            ids = by_service(ids, self._catalog)
             ids = ids[self._catalog.column(self._destination, np.int16)[ids].argsort(kind="stable")]
         return NumberedSeries(self._catalog, ids), rows_by_id(ids, self._catalog).take(event_ids, mode="clip")
 

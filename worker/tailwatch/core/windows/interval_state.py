@@ -4,16 +4,14 @@ A service is never divided: readers take one of its roll-up records to mean that
 """
 
 from collections.abc import Iterator
-from zlib import crc32
 
 import numpy as np
 
-from tailwatch.core.catalog import numbered
+from tailwatch.core.catalog import numbered, service_key
 from tailwatch.core.windows.block import Block
 from tailwatch.core.windows.stack import BlockStack, StoredBlock
 from tailwatch.digest import Shape
 from tailwatch.digest.arrays import Ints
-from tailwatch.model.series import Series
 
 # Merging many series is slow, so the unmerged layers may hold this much for each series, up to a limit.
 _ROOM_BYTES_A_SERIES, _MOST_ROOM_BYTES = 8 << 10, 16 << 20
@@ -30,14 +28,14 @@ class IntervalState:
         self._numbers = numbers
         self._stack_series = stack_series
         self.stacks: list[BlockStack] = []
-        self._stack_of: dict[int, BlockStack] = {}  # by `_service_key`
+        self._stack_of: dict[int, BlockStack] = {}  # by `service_key`
 
     def layers(self) -> Iterator[StoredBlock]:
         return (layer for stack in self.stacks for layer in stack.layers)
 
     def restore(self, layer: StoredBlock) -> None:
         """Call in order of number. A layer that does not fit one stack is divided, and so stored again."""
-        services = np.unique(layer.series.facts(_service_key, np.int64)).tolist()
+        services = np.unique(layer.series.facts(service_key, np.int64)).tolist()
         stacks = {self._stack_of.get(service) for service in services} - {None}
         if not self._stack_series:
             self._push(next(iter(self.stacks), None), layer, [])
@@ -58,7 +56,7 @@ class IntervalState:
 
     def add_known_services(self, block: Block) -> Block | None:
         """Take the rows of the services that it holds, and give back the others."""
-        keys = numbered(block.series).facts(_service_key, np.int64)
+        keys = numbered(block.series).facts(service_key, np.int64)
         is_known = np.isin(keys, list(self._stack_of))
         if is_known.any():
             self.add(block.take(np.flatnonzero(is_known)))
@@ -90,7 +88,7 @@ class IntervalState:
 
     def _divide(self, block: Block) -> None:
         keys, service_of_row, sizes = np.unique(
-            numbered(block.series).facts(_service_key, np.int64), return_inverse=True, return_counts=True
+            numbered(block.series).facts(service_key, np.int64), return_inverse=True, return_counts=True
         )
         stacks: list[BlockStack | None] = [*self.stacks]
         places = {stack: place for place, stack in enumerate(stacks)}
@@ -99,7 +97,8 @@ class IntervalState:
         place_of_row = service_places[service_of_row]
         for place in np.unique(service_places).tolist():
             rows = np.flatnonzero(place_of_row == place)
-            layer = StoredBlock(next(self._numbers), block if len(rows) == len(block) else block.take(rows))
+            # All of the block stays in use, until the next commit stores its parts.
+            layer = StoredBlock(next(self._numbers), block.take(rows, may_share=True))
             self._push(stacks[place], layer, keys[service_places == place].tolist())
 
     def _assign_stacks(self, service_places: Ints, sizes: Ints, stacks: list[BlockStack | None]) -> None:
@@ -125,8 +124,3 @@ class IntervalState:
             service: holder for service, holder in self._stack_of.items() if holder is not stack
         }
         return stack
-
-
-def _service_key(series: Series) -> int:
-    """A collision is harmless: the two services are kept in the same stack."""
-    return crc32(series.service.encode())

@@ -18,9 +18,9 @@ class WindowPiece(NamedTuple):
     identities: Ints | None = None  # for uploads: one hash a row, equal for a repeat
 
     def take(self, rows: Ints) -> "WindowPiece":
-        return WindowPiece(
-            self.start_ms, self.block.take(rows), None if self.identities is None else self.identities[rows]
-        )
+        """Pieces are only on their way to a partial, so they may share memory."""
+        identities = None if self.identities is None else self.identities[rows]
+        return WindowPiece(self.start_ms, self.block.take(rows, may_share=True), identities)
 
 
 class PartitionProgress(NamedTuple):
