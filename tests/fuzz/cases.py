@@ -186,7 +186,9 @@ def patterns(rng, _folder, _registry):
 
     def part(depth):
         if depth > 2 or rng.random() < 0.6:
-            one = rng.choice(["a", "b", " ", ".", "[ab]", "[^a]", r"\S", r"\w", r"\d", "[^ 1]"])
+            one = rng.choice(
+                ["a", "b", " ", ".", "[ab]", "[^a]", r"\S", r"\w", r"\d", "[^ 1]", "(?:b|$)", "(?:^|a)"]
+            )
         else:
             start = f"(?P<{names.pop()}>" if names and rng.random() < 0.7 else "(?:"
             one = start + "|".join(sequence(depth + 1) for _ in range(rng.choice([1, 1, 2, 3]))) + ")"

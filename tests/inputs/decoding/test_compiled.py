@@ -312,6 +312,61 @@ def test_a_line_that_does_not_match_is_rejected_even_where_the_others_are_left_o
     assert slow_path_of(values, keys, input=given | {"exclude": "service=probe"}) == {"invalid": 1}
 
 
+@pytest.mark.parametrize(
+    ("noise", "text"),
+    [
+        ("(?:a|aa)*c|a*", b"a" * 200),  # countless ways to fail
+        ("(?:ab|c)*", b"ab" * 20_000),  # more choices than the stack holds
+        ("(?:a|bc){0,900}", b"a"),  # more code than is worth building
+    ],
+    ids=["tries", "stack", "size"],
+)
+def test_a_line_past_a_limit_of_its_matcher_is_still_read(noise, text):
+    given = {"line_pattern": rf"^(?:{noise}) (?P<timestamp>\d+) (?P<latency_ms>\d+)", "default_service": "a"}
+    decoder = Decoder(Settings(input=given))
+    decoded = decoder.decode(records_of([text + b" %d 5" % NOW_MS]), NOW_MS)
+    assert [row[:2] for row in rows_of(decoded)] == [(NOW_MS, 5)]
+    assert decoder.slow_path.total() == 1
+
+
+def test_lines_that_lack_their_last_field_are_rejected_as_one_flood():
+    line_format = (
+        '$remote_addr - $remote_user [$time_local] "$request" $status "$http_user_agent" $request_time'
+    )
+    line = b'192.0.2.7 - - [05/Jan/2026:10:00:01 +0000] "GET /a/rather/long/path?with=a+query HTTP/1.1" 200 '
+    line += b'"Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/128.0"'
+    settings = Settings(input={"line_format": line_format, "default_service": "a"})
+    decoded = Decoder(settings, gathers_floods=True).decode(records_of([line] * 100), NOW_MS)
+    assert (len(decoded.rejects), [len(flood.rows) for flood in decoded.floods]) == (1, [99])
+
+
+def test_a_group_named_labels_fills_no_cell():
+    given = {"line_pattern": r"(?P<timestamp>\d+) (?P<latency_ms>\d+) (?P<labels>.*)", "default_service": "a"}
+    with guard_pages(at_start=True):
+        assert not slow_path_of([b"%d 5 x" % NOW_MS], group_by="zone", input=given)
+
+
+def test_paths_share_a_key_only_if_they_share_a_route():
+    rng = random.Random(0)
+    parts = [
+        "",
+        "7",
+        "42",
+        "a",
+        "v1",
+        "1v",
+        "a-b",
+        "A",
+        *(one * size for one in "a7z" for size in (15, 16, 29, 32)),
+    ]
+    paths = ["/" + "/".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(3000)]
+    values = [json_event(url=path + rng.choice(["", "", "?7", "#a/7"])) for path in paths]
+    settings = Settings(group_by="route", input={"route_field": "url"})
+    fast = Decoder(settings)
+    assert_agree(fast, Decoder(settings, compiled=False), records_of(values))
+    assert not fast.slow_path
+
+
 def test_a_span_whose_attribute_is_bytes_gets_its_own_resources_value():
     def record(service):
         data = TracesData.FromString(as_proto(span(service, 20, SpanKind.SERVER)))

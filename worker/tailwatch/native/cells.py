@@ -28,7 +28,7 @@ STACK_SIZE, OUTLINE_SIZE = 256, 8192
 MOST_EVENTS = 50_000  # in one record
 # Words and vectors are read whole, so up to this many bytes past a value's end. They affect no result.
 SLACK = 256
-SCRATCH = 2048  # for text that is put together: a route, or a date and a time
+SCRATCH = 64  # where a date and a time are put together
 PADDING = SLACK + SCRATCH + SLACK
 
 

@@ -15,9 +15,9 @@ from tailwatch.native.compiling import Bytes, inlined
 
 VECTOR = 32  # bytes that are compared at once
 _I8, _I32, _I64, _F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-_X86_CRC = _TRIPLE.startswith("x86_64") and "+sse4.2" in _FEATURES.split(",")
-_ARM_CRC = _TRIPLE.startswith(("aarch64", "arm64")) and "+crc" in _FEATURES.split(",")
+TRIPLE, CPU, FEATURES = cpu_target.target_context.codegen().magic_tuple()
+_X86_CRC = TRIPLE.startswith("x86_64") and "+sse4.2" in FEATURES.split(",")
+_ARM_CRC = TRIPLE.startswith(("aarch64", "arm64")) and "+crc" in FEATURES.split(",")
 _HARDWARE_CRC = _X86_CRC or _ARM_CRC
 # Callers leave out the first parameter of an intrinsic, which a type checker cannot know.
 _declare: Callable[[Any], Callable[..., int]] = intrinsic
@@ -176,6 +176,16 @@ def _widen_float(_: Any, bits: Any) -> Any:
     return _instruction(numba.int64(numba.int64), generate)
 
 
+def _call(_: Any, address: Any, words: Any) -> Any:
+    """The function at that address, which takes this tuple of integers and gives one."""
+
+    def generate(builder: Any, address: Any, arguments: Any) -> Any:
+        function = builder.inttoptr(address, ir.FunctionType(_I64, [_I64] * len(words)).as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, arguments))
+
+    return _instruction(numba.int64(numba.int64, words), generate)
+
+
 def _crc_word(_: Any, crc: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name, width = ("llvm.x86.sse42.crc32.64.64", _I64) if _X86_CRC else ("llvm.aarch64.crc32cx", _I32)
@@ -185,12 +195,13 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
     return numba.int64(numba.int64, numba.int64), generate
 
 
-bytes_within, count_equal = map(_declare, (_bytes_within, _count_equal))
+bytes_within, call, count_equal = map(_declare, (_bytes_within, _call, _count_equal))
 copy, crc_word, get, prefetch, put, put32 = map(_declare, (_copy, _crc_word, _get, _prefetch, _put, _put32))
 multiply_add, shift_right, as_bits, as_float, widen_float = map(
     _declare, (_multiply_add, _shift_right, _as_bits, _as_float, _widen_float)
 )
 get_float: Callable[..., float] = get
+leading_zeros = cast(Callable[[int], int], numbers.leading_zeros)
 trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
 
 

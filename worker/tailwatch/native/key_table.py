@@ -13,7 +13,7 @@ from tailwatch.digest.arrays import Ints
 from tailwatch.native.cells import ABSENT, KIND_BITS, KIND_MASK, ROUTE, TEMPLATE, TEXT, Cells
 from tailwatch.native.compiling import Bytes, called, compiled, inlined
 from tailwatch.native.intrinsics import byte, get, prefetch, put, shift_right
-from tailwatch.native.routes import make_route
+from tailwatch.native.routes import next_id, reduce_path
 from tailwatch.native.scanning import find_byte, word_at
 
 # What a key can mean, in place of a series' index. Until it is learned, NEW minus its place in `words`.
@@ -100,7 +100,15 @@ def look_up_keys(
             part += 2
             if tag != ABSENT:
                 if templates > 0 and tag & KIND_MASK == TEXT:
-                    tag, payload = make_route(data, tag, payload, table, templates)
+                    tag, payload = reduce_path(data, tag, payload, table, templates)
+                    end = payload + (tag >> KIND_BITS)
+                    while tag & KIND_MASK == ROUTE:  # The key holds the stretches between its ids.
+                        start, after = next_id(data, payload, end)
+                        tag = ROUTE | (start - payload) << KIND_BITS
+                        if after > end:
+                            break
+                        last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
+                        payload = after
                 last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
         first = end_key(keys, first, last, hashed, plan, event, meanings)
     settle_keys(keys, first, meanings)
@@ -178,7 +186,7 @@ def extend_key(
         put(keys.words, last + 1, payload)
         return last + 2, _mix(hashed, tag, payload)
     at, end, last, hashed = payload, payload + size, last + 1, hashed + tag
-    while at < end:
+    while at < end or at == payload:  # Empty text takes the same room, and so the same branches.
         low, high = word_at(data, at, end), word_at(data, at + 8, end)
         put(keys.words, last, low)
         put(keys.words, last + 1, high)

@@ -1,9 +1,9 @@
-"""Makes a route of a raw path, by the rules of `inputs.routes`, so that a million paths are a few keys."""
+"""Finds the route in a raw path, by the rules of `inputs.routes`, so that a million paths are a few keys."""
 
 from tailwatch.digest.arrays import Ints
-from tailwatch.native.cells import KIND_BITS, ROUTE, TEMPLATE, scratch_start
+from tailwatch.native.cells import KIND_BITS, ROUTE, TEMPLATE
 from tailwatch.native.compiling import Bytes, called, inlined
-from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, copy, get, put, trailing_zeros
+from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, get, leading_zeros, trailing_zeros
 from tailwatch.native.scanning import count_digits, find_byte, find_name, word_at
 
 ANY_PART, ANY_REST = -1, -2  # in a template
@@ -12,12 +12,11 @@ _LONGEST_PATH = 1000
 _SLASH, _SPACE, _QUESTION, _HASH, _DASH, _COLON, _UNDERSCORE, _AT, _PERCENT, _EQUALS = b"/ ?#-:_@%="
 _OTHER, _DIGIT, _LOWER, _UPPER = 0, 1, 2, 4
 _SCHEME_END = int.from_bytes(b"://", "little")
-_ID_MARK = 1  # no usual path has this byte
 
 
-@called
-def make_route(data: Bytes, tag: int, start: int, table: Ints, templates: int) -> tuple[int, int]:
-    """From the cell of a path to one that all paths of its route share. An unusual path stays as it is.
+@inlined
+def reduce_path(data: Bytes, tag: int, start: int, table: Ints, templates: int) -> tuple[int, int]:
+    """From the cell of a path to that of its TEMPLATE, or of the bare ROUTE. An unusual path stays as it is.
 
     `templates` lists for each its number of parts, and for each part a list with its one name, ANY_PART
     or ANY_REST. It ends with 0.
@@ -29,19 +28,27 @@ def make_route(data: Bytes, tag: int, start: int, table: Ints, templates: int) -
         if _fits(data, at, stop, table, templates):
             return TEMPLATE, templates
         templates += 1 + get(table, templates)
-    first = to = scratch_start(data)
-    while at <= stop:
-        part_end = find_byte(data, at, stop, _SLASH)
+    return ROUTE | (stop - at) << KIND_BITS, at
+
+
+@inlined
+def next_id(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Where the first part that is an id starts and ends. With none, `end` and a place past it."""
+    while at <= end:
+        # Nearly all parts are short names or numbers, and those take one look at the next VECTOR bytes.
+        ends = bytes_within(data, at, _SLASH, _SLASH) | -1 << min(end - at, VECTOR + 1)
+        odd = trailing_zeros(_long_names(data, at) | ~(_name_bytes(data, at) | ends) | 1 << VECTOR)
+        if end - at <= odd:
+            return end, end + 1
+        after_digits = odd + trailing_zeros(~(bytes_within(data, at, 0x30, 0x39) >> odd))
+        if after_digits > odd and (ends << 1 | 1) >> odd & ends >> after_digits & 1:
+            return at + odd, min(at + after_digits, end)
+        at += 64 - leading_zeros(ends & (1 << odd) - 1)
+        part_end = find_byte(data, at, end, _SLASH)
         if _is_id(data, at, part_end):
-            put(data, to, _ID_MARK)
-            to += 1
-        else:
-            for done in range(0, part_end - at, VECTOR):
-                copy(data, to + done, data, at + done, VECTOR)
-            to += part_end - at
-        put(data, to, _SLASH)
-        at, to = part_end + 1, to + 1
-    return ROUTE | (to - first) << KIND_BITS, first
+            return at, part_end
+        at = part_end + 1
+    return end, at
 
 
 @inlined
@@ -86,8 +93,22 @@ def _is_id(data: Bytes, at: int, end: int) -> bool:
     length = end - at
     if length <= count_digits(data, at):
         return length > 0
-    is_name = bytes_within(data, at, 0x61, 0x7A) | bytes_within(data, at, _DASH, _DASH)
-    return length > min(trailing_zeros(~is_name), 15) and _looks_random(data, at, end)
+    return length > min(trailing_zeros(~_name_bytes(data, at)), 15) and _looks_random(data, at, end)
+
+
+@inlined
+def _name_bytes(data: Bytes, at: int) -> int:
+    return bytes_within(data, at, 0x61, 0x7A) | bytes_within(data, at, _DASH, _DASH)
+
+
+@inlined
+def _long_names(data: Bytes, at: int) -> int:
+    """A bit wherever 16 bytes of a name start."""
+    long = _name_bytes(data, at)
+    long &= long >> 1
+    long &= long >> 2
+    long &= long >> 4
+    return long & long >> 8
 
 
 @called

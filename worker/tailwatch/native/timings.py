@@ -19,7 +19,7 @@ from tailwatch.native.decimals import (
     to_float,
     to_short_decimal,
 )
-from tailwatch.native.intrinsics import VECTOR, as_float, byte, bytes_within, copy, get, put
+from tailwatch.native.intrinsics import VECTOR, as_float, byte, bytes_within, copy, count_equal, get, put
 from tailwatch.native.scanning import count_digits, word_at
 
 # In place of a time, beside NO_TIME: why the event is sure to be rejected.
@@ -57,15 +57,14 @@ class Timing(NamedTuple):
 @compiled
 def read_timings(data: Bytes, cells: Cells, timing: Timing, times_ms: Ints, latencies_ms: Floats) -> None:
     """Where it is unsure, the time is negative. If that is because of the latency, the latency is NaN."""
-    words = cells.words
+    words, start, end = cells.words, (0, 0), (0, 0)
     for event in range(len(times_ms)):
         first = event * cells.width
-        start_ns = end_ns = doubt_ns = 0
-        if timing.start.whole >= 0:
-            start_ns, doubt_ns = _read_time(data, words, first, timing.start, timing.zone)
-        if timing.end.whole >= 0:
-            end_ns, end_doubt_ns = _read_time(data, words, first, timing.end, timing.zone)
-            doubt_ns += end_doubt_ns
+        if timing.start.whole >= 0 and not (event and _is_as_last(data, cells, first + timing.start.whole)):
+            start = _read_time(data, words, first, timing.start, timing.zone)
+        if timing.end.whole >= 0 and not (event and _is_as_last(data, cells, first + timing.end.whole)):
+            end = _read_time(data, words, first, timing.end, timing.zone)
+        start_ns, end_ns, doubt_ns = start[0], end[0], start[1] + end[1]
         is_sure = end_ns >= 0 and (start_ns > 0 or timing.start.whole < 0)
         if timing.latency < 0:
             latency_ms = (end_ns - start_ns) / _NS_PER_MS if is_sure else 0.0
@@ -86,6 +85,16 @@ def read_timings(data: Bytes, cells: Cells, timing: Timing, times_ms: Ints, late
             end_ns // _NS_PER_MS if is_sure else _fault(data, words, first, timing, is_negative),
         )
         put(latencies_ms, event, latency_ms)
+
+
+@inlined
+def _is_as_last(data: Bytes, cells: Cells, cell: int) -> bool:
+    """Whether it is the text that the event before has there, as the time in a busy log mostly is."""
+    words, last = cells.words, cell - cells.width
+    tag = get(words, cell)
+    if tag & KIND_MASK != kinds.TEXT or tag != get(words, last):
+        return False
+    return count_equal(data, get(words, cell + 1), get(words, last + 1)) >= tag >> KIND_BITS
 
 
 @called

@@ -139,7 +139,7 @@ class FastDecoder:
             weights = table.weights(meanings, source.records, rows)
             return Decoded([Events(times_ms, latencies_ms, meanings, table.series, source.whole, weights)])
 
-        is_timed = is_valid_time(times_ms, latest_ms)
+        is_timed = np.ones(len(rows), bool) if all_are_timed else is_valid_time(times_ms, latest_ms)
         if least <= NEW:
             self._learn(meanings, is_timed, source, table)
         is_kept, is_excluded = is_timed & (meanings >= 0), meanings == EXCLUDED

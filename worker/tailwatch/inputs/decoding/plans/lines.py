@@ -2,35 +2,39 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache, reduce
 from itertools import groupby
 from re import _constants as syntax  # type: ignore[attr-defined]
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-import numpy as np
+from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, WantedValue
+from tailwatch.native.line_matcher import (
+    ANYTHING,
+    ASCII,
+    LINE_END,
+    Codes,
+    LineMatcher,
+    MachineCode,
+    Step,
+    TooManySteps,
+)
 
-from tailwatch.inputs.decoding.plans.table import NO_CELL, NoPlan, PlanTable, WantedValue
-from tailwatch.native.scanning import FAR
-from tailwatch.native.walkers import line_walker as steps
-
-_ASCII = frozenset(range(0x80))
 _DIGITS, _SPACES = frozenset(b"0123456789"), frozenset(b"\t\n\f\r ")
-_WORD = frozenset(code for code in _ASCII if chr(code).isalnum()) | {ord("_")}
+_WORD = frozenset(code for code in ASCII if chr(code).isalnum()) | {ord("_")}
 _CATEGORIES = {
-    **{syntax.CATEGORY_DIGIT: _DIGITS, syntax.CATEGORY_NOT_DIGIT: _ASCII - _DIGITS},
-    **{syntax.CATEGORY_SPACE: _SPACES, syntax.CATEGORY_NOT_SPACE: _ASCII - _SPACES},
-    **{syntax.CATEGORY_WORD: _WORD, syntax.CATEGORY_NOT_WORD: _ASCII - _WORD},
+    **{syntax.CATEGORY_DIGIT: _DIGITS, syntax.CATEGORY_NOT_DIGIT: ASCII - _DIGITS},
+    **{syntax.CATEGORY_SPACE: _SPACES, syntax.CATEGORY_NOT_SPACE: ASCII - _SPACES},
+    **{syntax.CATEGORY_WORD: _WORD, syntax.CATEGORY_NOT_WORD: ASCII - _WORD},
 }
-_ANCHORS = {syntax.AT_BEGINNING: steps.AT_START, syntax.AT_END: steps.AT_END}
 # Flags, POSIX classes and odd ways to write a count mean something else to Python.
 _READ_OTHERWISE = re.compile(r"\(\?[^:P]|\[:|\{,|\{0\d|,0\d")
-_MOST_STEP_WORDS = 50_000
-_ONLY_THE_END = 0x80  # as a follower: no line that the walker reads has this byte
 
 _Item = tuple[Any, Any]  # of a parsed pattern: what it is, and its details
 
 
-def plan_lines(table: PlanTable, pattern: str, members: Mapping[str, WantedValue]) -> int:
+def plan_lines(pattern: str, members: Mapping[str, WantedValue]) -> tuple[MachineCode, list[int]]:
+    """Also gives the cells that it fills."""
     if _READ_OTHERWISE.search(re.sub(r"\\.", "", pattern)) or not pattern.isascii():
         raise NoPlan
     try:
@@ -40,111 +44,130 @@ def plan_lines(table: PlanTable, pattern: str, members: Mapping[str, WantedValue
     wanted = {group: members[name] for name, group in parsed.state.groupdict.items() if name in members}
     if any(value.below for value in wanted.values()):
         raise NoPlan
-    # A match may start anywhere, and the first that does counts.
-    items = [*([] if parsed[0] == (syntax.AT, syntax.AT_BEGINNING) else _parser.parse(".*?")), *parsed]
-    planner = _LinePlanner({group: table.fills(value.cell) for group, value in wanted.items()})
-    return table.add(*planner.sequence(items, steps.ANY_BYTE), steps.MATCH, 0)
+    cells = {group: value.cell for group, value in wanted.items() if value.cell != NO_CELL}
+    return _matcher(f"{_passed_over(parsed[0])}(?:{pattern})", tuple(cells.items())), list(cells.values())
+
+
+def _passed_over(first: _Item) -> str:
+    """What may lie before a match that starts with this item. The match that starts first counts."""
+    match first:
+        case syntax.AT, syntax.AT_BEGINNING:
+            return ""
+        case syntax.SUBPATTERN, (*_, items) if items:
+            return _passed_over(items[0])
+        case syntax.MIN_REPEAT | syntax.MAX_REPEAT, (_, syntax.MAXREPEAT, items) if _is_one_byte(items):
+            # Where it failed at the start of a run of such bytes, it would fail further in too.
+            if run := "".join(f"\\x{code:02x}" for code in sorted(_bytes_of(items[0]))):
+                return f"(?:[{run}]*[^{run}])*?"
+    return ".*?"
+
+
+@lru_cache(maxsize=32)
+def _matcher(pattern: str, cells: tuple[tuple[int, int], ...]) -> MachineCode:
+    code = LineMatcher()
+    try:
+        return code.finish(
+            _LinePlanner(code, dict(cells)).sequence(_parser.parse(pattern), ANYTHING, code.match)
+        )
+    except TooManySteps:
+        raise NoPlan from None
 
 
 class _LinePlanner:
-    """Each method gives steps. `follower` is the byte that must come next, unless the line ends there."""
+    """Each method gives a step that leads to `then`, which can match only before one of `followers`."""
 
-    def __init__(self, cell_by_group: Mapping[int, int]) -> None:
-        self._cell_by_group = cell_by_group
+    def __init__(self, code: LineMatcher, cell_by_group: Mapping[int, int]) -> None:
+        self._code, self._cell_by_group = code, cell_by_group
 
-    def sequence(self, items: Iterable[_Item], follower: int) -> list[int]:
-        words: list[int] = []
+    def sequence(self, items: Iterable[_Item], followers: Codes, then: Step) -> Step:
         for is_literal, group in groupby(reversed(list(items)), lambda item: item[0] is syntax.LITERAL):
             backwards = list(group)
-            if is_literal and max(code for _, code in backwards) in _ASCII:
-                words[:0] = _literal(bytes(code for _, code in reversed(backwards)))
-                follower = backwards[-1][1]
+            if is_literal and max(code for _, code in backwards) in ASCII:
+                then = self._code.literal(bytes(code for _, code in reversed(backwards)), then)
+                followers = _bytes_of(backwards[-1])
                 continue
             for item in backwards:
-                words[:0] = self._item(item, follower)
-                follower = _first_byte(item, follower)
-        return words
+                then, followers = self._item(item, followers, then), _firsts([item], followers)
+        return then
 
-    def _item(self, item: _Item, follower: int) -> list[int]:
-        kind, detail = item
+    def _item(self, item: _Item, followers: Codes, then: Step) -> Step:
+        code, (kind, detail) = self._code, item
         if kind is syntax.SUBPATTERN:
-            cell, inner = self._cell_by_group.get(detail[0], NO_CELL), self.sequence(detail[-1], follower)
-            return inner if cell == NO_CELL else [steps.OPEN, cell, *inner, steps.CLOSE, cell]
+            if (cell := self._cell_by_group.get(detail[0])) is None:
+                return self.sequence(detail[-1], followers, then)
+            inner = self.sequence(detail[-1], followers, code.field_edge(cell, is_end=True, then=then))
+            return code.field_edge(cell, is_end=False, then=inner)
         if kind is syntax.BRANCH:
-            *preferred, words = (self.sequence(choice, follower) for choice in detail[1])
-            for choice in reversed(preferred):
-                words = _either(choice, words)
-            return words
+            choices = (self.sequence(choice, followers, then) for choice in reversed(detail[1]))
+            return reduce(lambda other, preferred: code.either(preferred, other), choices)
         if kind in (syntax.MAX_REPEAT, syntax.MIN_REPEAT):
-            return self._repeat(*detail, is_greedy=kind is syntax.MAX_REPEAT, follower=follower)
-        if kind is syntax.AT and detail in _ANCHORS:
-            return [_ANCHORS[detail]]
-        return _run(_bytes_of(item), 1, 1, True, follower)
+            return self._repeat(*detail, is_greedy=kind is syntax.MAX_REPEAT, followers=followers, then=then)
+        if kind is syntax.AT and detail in (syntax.AT_BEGINNING, syntax.AT_END):
+            return code.anchor(detail is syntax.AT_END, then)
+        return code.run(_bytes_of(item), 1, 1, followers, then)
 
-    def _repeat(self, least: int, most: int, items: Any, *, is_greedy: bool, follower: int) -> list[int]:
-        if len(items) == 1 and items[0][0] in (syntax.LITERAL, syntax.NOT_LITERAL, syntax.ANY, syntax.IN):
-            return _run(_bytes_of(items[0]), least, min(most, FAR), is_greedy, follower)
-        once, is_endless = (
-            self.sequence(items, follower if most == 1 else steps.ANY_BYTE),
-            most == syntax.MAXREPEAT,
-        )
-        # Engines differ on how often something repeats that can match nothing.
-        if (most > 1 and not items.getwidth()[0]) or len(once) * (
-            least if is_endless else most
-        ) > _MOST_STEP_WORDS:
+    def _repeat(
+        self, least: int, most: int, items: Any, *, is_greedy: bool, followers: Codes, then: Step
+    ) -> Step:
+        code, is_endless, is_byte = self._code, most == syntax.MAXREPEAT, _is_one_byte(items)
+        if is_byte and is_greedy:
+            return code.run(_bytes_of(items[0]), least, most, followers, then)
+        if most > 1 and not items.getwidth()[0]:  # Engines differ on how often such a thing repeats.
             raise NoPlan
-        optional: list[int] = []
-        for _ in range(1 if is_endless else most - least):
-            more = [*once, *([steps.JUMP, -len(once) - (2 if is_greedy else 4)] if is_endless else optional)]
-            optional = _either(more, []) if is_greedy else _either([], more)
-        return once * least + optional
+        firsts = _firsts(items, ANYTHING)
+
+        def once(after: Step) -> Step:
+            return self.sequence(items, followers | firsts if most > 1 else followers, after)
+
+        def perhaps_once(after: Step) -> Step:
+            if is_greedy:
+                return code.either(once(after), then, firsts)
+            step = code.either(then, once(after))
+            if is_byte and is_endless and firsts - followers:  # It cannot end before those.
+                return code.run(firsts - followers, 0, most, followers, step)
+            return step
+
+        step = code.loop(perhaps_once) if is_endless else then
+        for _ in range(0 if is_endless else most - least):
+            step = perhaps_once(step)
+        for _ in range(least):
+            step = once(step)
+        return step
 
 
-def _either(preferred: list[int], other: list[int]) -> list[int]:
-    skip = [steps.JUMP, 2 + len(other)] if other else []
-    return [steps.FORK, 2 + len(preferred) + len(skip), *preferred, *skip, *other]
+def _firsts(items: Iterable[_Item], followers: Codes) -> Codes:
+    """What a match of these items, and of what follows them, can start with."""
+    for item in reversed(list(items)):
+        match item:
+            case syntax.SUBPATTERN, (*_, inner):
+                followers = _firsts(inner, followers)
+            case syntax.BRANCH, (_, choices):
+                followers = frozenset().union(*(_firsts(choice, followers) for choice in choices))
+            case syntax.MAX_REPEAT | syntax.MIN_REPEAT, (least, _, inner):
+                followers = _firsts(inner, followers) | (frozenset() if least else followers)
+            case syntax.AT, place:
+                followers = frozenset({LINE_END}) if place is syntax.AT_END else followers
+            case _:
+                followers = _bytes_of(item)
+    return followers
 
 
-def _literal(text: bytes) -> list[int]:
-    pieces = (text[at : at + 8] for at in range(0, len(text), 8))
-    return [word for piece in pieces for word in (steps.LITERAL, len(piece), int.from_bytes(piece, "little"))]
+def _is_one_byte(items: Any) -> bool:
+    return len(items) == 1 and items[0][0] in (syntax.LITERAL, syntax.NOT_LITERAL, syntax.ANY, syntax.IN)
 
 
-def _run(allowed: frozenset[int], least: int, most: int, is_greedy: bool, follower: int) -> list[int]:
-    preferred = steps.LONGEST_FIRST if is_greedy else steps.SHORTEST_FIRST
-    if follower != steps.ANY_BYTE and follower not in allowed:
-        preferred = steps.ONLY_LONGEST
-    stops = [False, *(code not in allowed for code in sorted(_ASCII)), False]
-    ranges = (np.flatnonzero(np.diff(stops)).reshape(-1, 2) - (0, 1)).ravel().tolist()
-    return [steps.RUN, least, most, preferred, follower, len(ranges) // 2, *ranges]
-
-
-def _first_byte(item: _Item, follower: int) -> int:
-    """The follower of what comes before this item."""
-    match item:
-        case syntax.LITERAL, code:
-            return int(code)
-        case syntax.SUBPATTERN, (*_, items) if items:
-            return _first_byte(items[0], steps.ANY_BYTE)
-        case syntax.AT, syntax.AT_END:
-            return _ONLY_THE_END
-        case syntax.MAX_REPEAT, (_, _, items) if len(items) == 1 and follower == _ONLY_THE_END:
-            return _first_byte(items[0], steps.ANY_BYTE)
-    return steps.ANY_BYTE
-
-
-def _bytes_of(item: _Item) -> frozenset[int]:
+def _bytes_of(item: _Item) -> Codes:
     """Those of ASCII that this item matches, if it matches one character."""
     kind, detail = item
     if kind is syntax.IN:
         listed = frozenset().union(*(_bytes_of(part) for part in detail if part[0] is not syntax.NEGATE))
-        return _ASCII - listed if detail[0][0] is syntax.NEGATE else listed
+        return ASCII - listed if detail[0][0] is syntax.NEGATE else listed
     if kind is syntax.RANGE:
-        return _ASCII.intersection(range(detail[0], detail[1] + 1))
+        return ASCII.intersection(range(detail[0], detail[1] + 1))
     if kind is syntax.CATEGORY:
         return _CATEGORIES[detail]
     if kind is syntax.LITERAL:
-        return _ASCII & {detail}
+        return ASCII & {detail}
     if kind in (syntax.NOT_LITERAL, syntax.ANY):
-        return _ASCII - {detail}
+        return ASCII - {detail}
     raise NoPlan

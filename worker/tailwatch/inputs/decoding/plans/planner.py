@@ -26,7 +26,7 @@ from tailwatch.native.key_table import FOR_WEIGHT
 from tailwatch.native.timings import TimeCells, Timing
 from tailwatch.native.walkers.avro_walker import walk_avro
 from tailwatch.native.walkers.json_walker import walk_json
-from tailwatch.native.walkers.line_walker import walk_lines
+from tailwatch.native.walkers.line_walker import match_lines
 from tailwatch.native.walkers.protobuf_walker import walk_protobuf
 
 _UNIT_DIGITS: dict[Unit, int] = {"s": 9, "ms": 6, "us": 3, "ns": 0}
@@ -74,12 +74,10 @@ class Planner:
         )
 
     def lines(self) -> Plan:
-        def write(table: PlanTable) -> int:
-            # A line that does not match has NULL in every cell, so one in the key keeps it apart.
-            table.filled.update(islice(self._label_cells.values(), 1))
-            return plan_lines(table, self._settings.line_pattern or "", self._wanted.members())
-
-        return self._plan(walk_lines, write)
+        matcher, cells = plan_lines(self._settings.line_pattern or "", self._wanted.members())
+        # A line that does not match has NULL in every cell, so one in the key keeps it apart.
+        cells += islice(self._label_cells.values(), 1)
+        return self._plan(partial(match_lines, matcher), lambda table: table.add(*map(table.fills, cells)))
 
     def columns(self, names: tuple[str, ...]) -> Plan:
         """Pass it through `with_table` for each batch."""
