@@ -18,24 +18,27 @@ _EXACT_VERSION, _SAMPLED_VERSION = 1, 2
 
 
 def row_nbytes(columns: Columns) -> Ints:
-    """Enough for each row, even alone in a batch."""
-    sizes: Ints = _centroid_nbytes(columns) * columns.sizes + 8 * columns.heads["cut_count"]
+    """Enough for each row, alone in a batch or with any others of these."""
+    width = _weight_nbytes(columns)
+    centroid_nbytes = 8 + width if columns.samples is None else 16 + 2 * width
+    sizes: Ints = centroid_nbytes * columns.sizes + 8 * columns.heads["cut_count"]
     sizes += PREFIX.size + HEAD.itemsize
     return sizes
 
 
 def nbytes(columns: Columns) -> int:
-    """The sum of `row_nbytes`, or enough for no rows."""
+    """Enough for any weights, and so about what the rows take in memory."""
     fixed = (PREFIX.size + HEAD.itemsize) * len(columns) or PREFIX.size
-    return fixed + _centroid_nbytes(columns) * len(columns.means) + 8 * int(columns.heads["cut_count"].sum())
+    centroid_nbytes = 16 if columns.samples is None else 32
+    return fixed + centroid_nbytes * len(columns.means) + 8 * int(columns.heads["cut_count"].sum())
 
 
-def _centroid_nbytes(columns: Columns) -> int:
-    return 16 if columns.samples is None else 32
+def _weight_nbytes(columns: Columns) -> int:
+    return np.min_scalar_type(2 * int(columns.weights.max(initial=0)) + 1).itemsize
 
 
 def encode(columns: Columns) -> bytes:
-    width = np.min_scalar_type(2 * int(columns.weights.max(initial=0)) + 1).itemsize
+    width = _weight_nbytes(columns)
     tagged = columns.weights.astype(f"<u{width}")
     tagged += tagged
     tagged |= columns.mixed

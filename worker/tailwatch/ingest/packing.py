@@ -9,8 +9,8 @@ from tailwatch.core.windows.partial import Partial, Progress, WindowPiece
 from tailwatch.kafka.partitioning import partition_of_series
 from tailwatch.model.series import Series
 
-# A record holds at most this, plus one row, and no digest is over 400 KB.
-_TARGET_BYTES = 450_000
+# Few large records cost less than many small ones. This leaves room for the progress, and no row is larger.
+_MOST_BYTES = 750_000
 _ROW_OVERHEAD_BYTES = 32
 _PIECE_OVERHEAD_BYTES = 128
 
@@ -23,7 +23,7 @@ def pack(
     waiting_bytes = [0] * partition_count
     for piece in pieces:
         for partition, part, nbytes in _split(piece, partition_count):
-            if waiting[partition] and waiting_bytes[partition] + nbytes > _TARGET_BYTES:
+            if waiting[partition] and waiting_bytes[partition] + nbytes > _MOST_BYTES:
                 yield partition, Partial(waiting[partition])
                 waiting[partition], waiting_bytes[partition] = [], 0
             waiting[partition].append(part)
@@ -43,7 +43,8 @@ def _split(piece: WindowPiece, partition_count: int) -> Iterator[tuple[int, Wind
         row_bytes[row] += name_bytes[row] + sum(map(len, block.evidence[series[row]]))
     for partition in np.flatnonzero(np.bincount(partitions)).tolist():
         rows = np.flatnonzero(partitions == partition)
-        chunks = np.cumsum(row_bytes[rows]) // _TARGET_BYTES
+        # A chunk's first row can reach back into the step before.
+        chunks = np.cumsum(row_bytes[rows]) // max(_MOST_BYTES - row_bytes.max(), 1)
         for chunk in np.split(rows, np.flatnonzero(np.diff(chunks)) + 1):
             yield partition, piece.take(chunk), int(row_bytes[chunk].sum()) + _PIECE_OVERHEAD_BYTES
 
