@@ -137,9 +137,8 @@ class Rule:
 
     def could_judge(self, series: Series) -> bool:
         """Whether `judged_as` gives this series for some input."""
-        return all(name in self._judged_labels for name, _ in series.labels) and self.could_cover(
-            series, self.by
-        )
+        has_only_those = all(name in self._judged_labels for name, _ in series.labels)
+        return has_only_those and self.could_cover(series, self.by)
 
     def sender_of(self, series: Series) -> Series:
         """Whose silence is missed: the service, with those labels for which `match` names a value."""
