@@ -55,7 +55,7 @@ def test_many_series_fit_kafkas_record_limit_and_a_commit_writes_only_what_is_ne
         job.flush(wide_flush(random, second))
     assert sum(map(len, job.changelog.values())) > 3 * PART_BYTES
     assert max(map(len, job.changelog.values())) <= 512 << 10
-    assert len(job.partials) > 3  # so flushes were divided
+    assert len(job.partials) >= 6  # each flush needs two
     assert max(map(len, job.partials)) < 900_000
     job.flush([event(1, pod="7")])
     assert sum(len(value or b"") for value in job.changes.values()) < 2000

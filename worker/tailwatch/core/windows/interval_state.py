@@ -98,7 +98,8 @@ class IntervalState:
         for place in np.unique(service_places).tolist():
             rows = np.flatnonzero(place_of_row == place)
             # All of the block stays in use, until the next commit stores its parts.
-            layer = StoredBlock(next(self._numbers), block.take(rows, may_share=True))
+            part = block if len(rows) == len(block) else block.take(rows, may_share=True)
+            layer = StoredBlock(next(self._numbers), part)
             self._push(stacks[place], layer, keys[service_places == place].tolist())
 
     def _assign_stacks(self, service_places: Ints, sizes: Ints, stacks: list[BlockStack | None]) -> None:
