@@ -3,7 +3,7 @@
 import gzip
 import re
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -53,6 +53,13 @@ def expected(command, table):
     return next((printed for start, printed in table.items() if re.match(start, command)), None)
 
 
+def wait_until_printed(text, process, printed, timeout_s=90):
+    """If the process ends or hangs first, the failure shows all that it printed."""
+    with suppress(TimeoutError):
+        wait_for(lambda: text in printed() or process.poll() is not None, text, timeout_s)
+    assert (text in printed(), process.poll()) == (True, None), printed()
+
+
 pytestmark = pytest.mark.kafka
 
 
@@ -73,8 +80,7 @@ def shell(tmp_path_factory):
         for topic in ("eu.tailwatch.rollups", "us.tailwatch.rollups", "latency.daily"):
             job.create(topic)
         assert "Sent 4,800 events to latency-events." in shell.run(SEND)
-        _, printed = stack.enter_context(shell.start(RUN))
-        wait_for(lambda: "Agent recovered" in printed(), "the worker", 240)
+        wait_until_printed("Agent recovered", *stack.enter_context(shell.start(RUN)), timeout_s=240)
         assert total(job.wait_for_total("rollups", 4800)) == 4800
         yield shell
 
@@ -99,8 +105,7 @@ def test_a_command_that_finishes_succeeds(shell, command):
 def test_a_command_that_lasts_gets_to_work(shell, command):
     apart = {"TAILWATCH_HTTP": "127.0.0.1:0"} | ({"TAILWATCH_PREFIX": "other"} if " run " in command else {})
     with shell.start(command, **apart) as (process, printed):
-        wait_for(lambda: expected(command, LASTING) in printed() or process.poll() is not None, command)
-        assert process.poll() is None, printed()
+        wait_until_printed(expected(command, LASTING), process, printed)
 
 
 def test_make_knows_the_targets_and_helm_takes_the_values():

@@ -5,7 +5,9 @@ import os
 import shutil
 import socket
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from filelock import FileLock
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tailwatch"
+PORTS = range(20_000, 32_768)  # below those that outgoing connections and `bind(0)` take
 # The conda-forge packages that bring a program which the machine lacks.
 PACKAGES = {
     **dict.fromkeys(("java", "javac", "mvn"), ("openjdk=17", "maven")),
@@ -54,9 +57,17 @@ def require(*names):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that no other test is given, and that the kernel hands to no one before its server starts."""
+    counter = Path(tempfile.gettempdir()) / f"tailwatch-next-port-{os.getuid()}"
+    with FileLock(f"{counter}.lock"), socket.socket() as probe:
+        counter.touch()
+        first = int(counter.read_text() or 0)
+        for turn in range(first, first + len(PORTS)):
+            with suppress(OSError):
+                probe.bind(("127.0.0.1", port := PORTS[turn % len(PORTS)]))
+                counter.write_text(str(turn + 1))
+                return port
+    raise OSError("no port is free")
 
 
 def wait_for(condition, what, timeout_s=90):
