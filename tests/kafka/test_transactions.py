@@ -1,13 +1,23 @@
 from itertools import count
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_INVALID, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka import transactions
+from tailwatch.kafka.connection import group_offsets
 from tests.support.job import Job
 from tests.support.kafka import LIGHT_JVM, Broker
 from tests.support.outputs import read_committed
+
+
+@pytest.mark.kafka
+def test_a_groups_offsets_are_read_while_a_new_cluster_sets_up_its_coordinator(tmp_path):
+    """Until it has made all these partitions, the broker that it names answers "Not coordinator"."""
+    with Broker(tmp_path, jvm=LIGHT_JVM, properties={"offsets.topic.num.partitions": 500}) as broker:
+        job = Job(broker.bootstrap, "first", tmp_path)
+        (found,) = group_offsets(Settings(bootstrap=broker.bootstrap), "ingest", [(job.input, 0)], 20)
+        assert (found.topic, found.offset) == (job.input, OFFSET_INVALID)
 
 
 @pytest.mark.kafka

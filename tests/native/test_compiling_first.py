@@ -16,7 +16,7 @@ from tailwatch.core.windows.fold import WindowFolder
 from tailwatch.core.windows.partial import Partial, PartitionProgress, Progress
 from tailwatch.inputs.decoding import Decoder
 from tailwatch.metrics.request_counters import RequestCounters
-from tailwatch.model.columns import Records, Reject, Source
+from tailwatch.model.columns import Reject
 from tailwatch.outputs.encodings import OutputWriter
 from tailwatch.runtime.wall_clock import now_ms
 from tests.support.registry import MockRegistry
@@ -32,7 +32,7 @@ with MockRegistry() as registry:
     decoder, folder, writer = Decoder(settings), WindowFolder(settings), OutputWriter(settings)
     decoder.compile()
     compile_loops()
-    writer.encode_letters(Records.of(Source("", 0), []), [])
+    writer.compile_letters()
     before = signatures()
     for name in ("base", "json", "avro-registry"):
         decoded = decoder.decode(records := batch_of(DECODED[name], 50_000), now_ms())

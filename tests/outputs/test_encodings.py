@@ -34,7 +34,7 @@ READER = OutputReader(Settings())
 FIXTURES = REPOSITORY / "tests" / "fixtures" / "v1"
 
 LONGS = st.integers(-(2**63), 2**63 - 1)
-DOUBLES = st.floats(allow_nan=False).map(lambda number: number + 0.0)  # -0.0 may be written as 0.0
+DOUBLES = st.floats(allow_nan=False)
 TEXT = st.text("aé\0😀", max_size=80)
 LABELS = st.dictionaries(TEXT, TEXT, max_size=3)
 
@@ -70,14 +70,16 @@ def test_digest_records_are_written_as_the_avro_package_writes_them(origin, star
     ]
 
 
-MAYBE_DOUBLES = st.none() | DOUBLES
+FIGURES = DOUBLES.map(lambda number: number + 0.0)  # a status may give -0.0 as 0.0, which it equals
 VERDICTS = st.fixed_dictionaries(
     {
         **dict.fromkeys(("objective", "state"), TEXT),
         **dict.fromkeys(("labels", "extra_labels"), LABELS),
-        **dict.fromkeys(("quantile", "threshold_ms"), DOUBLES),
+        **dict.fromkeys(("quantile", "threshold_ms"), FIGURES),
         **dict.fromkeys(("last_seen", "count", "slow_count", "failed_count", "min_samples"), LONGS),
-        **dict.fromkeys(("budget_remaining", "budget_remaining_min", "burn_rate", "target"), MAYBE_DOUBLES),
+        **dict.fromkeys(
+            ("budget_remaining", "budget_remaining_min", "burn_rate", "target"), st.none() | FIGURES
+        ),
         "firing": st.lists(TEXT, max_size=2),
         "estimated": st.booleans(),
         "description": st.none() | TEXT,

@@ -14,7 +14,7 @@ from tailwatch.kafka.connection import (
     connect,
     producer_config,
     raise_if_refused,
-    through_login_limits,
+    through_passing_faults,
 )
 from tailwatch.kafka.topics import ensure_topics
 from tailwatch.model.errors import TailwatchError
@@ -52,7 +52,7 @@ def test_both_clients_get_through_a_limit_on_logins(broker, login):
         for _ in range(4):
             client = AIOKafkaClient(**aiokafka_config(login("OAUTHBEARER")))
             try:
-                await through_login_limits(client.bootstrap)()
+                await through_passing_faults(client.bootstrap)()
             finally:
                 await client.close()
 

@@ -20,7 +20,7 @@ from faust.types import TP, CollectionT, Message
 from mode.threads import WorkerThread
 from mode.utils.queues import FlowControlEvent
 
-from tailwatch.kafka.connection import through_login_limits
+from tailwatch.kafka.connection import through_passing_faults
 
 T = TypeVar("T")
 _FOLLOWS = "follows"
@@ -96,7 +96,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         consumer = aiokafka.AIOKafkaConsumer(
             partition_assignment_strategy=[self.app.assignor], **self.app.consumer_options
         )
-        consumer._client.bootstrap = through_login_limits(consumer._client.bootstrap)
+        consumer._client.bootstrap = through_passing_faults(consumer._client.bootstrap)
         return consumer
 
     async def _serve(self) -> None:

@@ -9,11 +9,10 @@ from aiokafka.client import CoordinationType
 from aiokafka.protocol.admin import ApiVersionRequest, DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
 from aiokafka.protocol.api import Request
 from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tailwatch.check.finding import Finding
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.connection import aiokafka_config, through_login_limits
+from tailwatch.kafka.connection import aiokafka_config, through_passing_faults
 
 _TIMEOUT_S = 10
 _TRANSACTION_REQUESTS = {22, 24, 25, 26, 28}  # the API keys of InitProducerId to TxnOffsetCommit
@@ -21,21 +20,6 @@ _UNREPORTED = -(1 << 31)  # in place of a group's authorized operations
 _NO_TRANSACTIONS = (
     "this broker has none, and Tailwatch needs them to count each event once; "
     "Event Hubs has them only on its Premium and Dedicated tiers"
-)
-
-# A new cluster sets up its coordinators when it is first asked for one.
-_patiently = retry(
-    retry=retry_if_exception_type(
-        (
-            errors.GroupCoordinatorNotAvailableError,
-            errors.GroupLoadInProgressError,
-            errors.NotCoordinatorForGroupError,
-            errors.NodeNotReadyError,
-        )
-    ),
-    wait=wait_fixed(0.2),
-    stop=stop_after_delay(30),
-    reraise=True,
 )
 
 
@@ -57,7 +41,7 @@ async def inspect_coordinators(settings: Settings) -> list[Finding]:
     client = AIOKafkaClient(**aiokafka_config(settings), request_timeout_ms=_TIMEOUT_S * 1000)
     findings = []
     try:
-        await through_login_limits(client.bootstrap)()
+        await through_passing_faults(client.bootstrap)()
         offered = await client.send(client.get_random_node(), ApiVersionRequest())
         if _TRANSACTION_REQUESTS - {key for key, *_ in offered.api_versions}:
             return [Finding("error", "transactions", _NO_TRANSACTIONS)]
@@ -70,7 +54,7 @@ async def inspect_coordinators(settings: Settings) -> list[Finding]:
     return findings
 
 
-@_patiently
+@through_passing_faults
 async def _inspect_group(client: AIOKafkaClient, name: str) -> Finding:
     subject = f"group {name}"
     try:
@@ -90,7 +74,7 @@ async def _inspect_group(client: AIOKafkaClient, name: str) -> Finding:
     return Finding("ok", subject, f"members: {len(members)}")
 
 
-@_patiently
+@through_passing_faults
 async def _inspect_transactional_ids(client: AIOKafkaClient, id_prefix: str) -> Finding:
     """Only starting a transaction would prove Write. It implies Describe, which a look-up needs."""
     subject = f"transactions {id_prefix}.*"

@@ -23,7 +23,7 @@ from tailwatch.kafka.gaps import announce
 from tailwatch.kafka.job import Job
 from tailwatch.kafka.partitioning import partition_of_series
 from tailwatch.kafka.transactions import OutgoingRecord, Transactions
-from tailwatch.model.columns import Flood, Records, Reject, Source
+from tailwatch.model.columns import Flood, Records, Reject
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Flusher:
         self._spot_check = SpotCheck(settings.shape)
         self.use_objectives_of(settings)
         self._warned_reasons: set[str] = set()
-        job.writer.encode_letters(Records.of(Source("", 0), []), [])  # compiles, so no transaction waits
+        job.writer.compile_letters()  # now, so that no transaction waits
         self.transactions = Transactions(settings, transactional_id, TRANSACTION_TIMEOUT_MS)
 
     def use_objectives_of(self, settings: Settings) -> None:
@@ -48,7 +48,7 @@ class Flusher:
         progress: Progress | None,
         offsets: list[TopicPartition],
         group_metadata: Any,
-        extra: Iterable[OutgoingRecord] = (),
+        extra: Sequence[OutgoingRecord] = (),
         writer: Writer | None = None,
     ) -> None:
         """With no offsets it needs no consumer group. `extra` goes into the same transaction."""
@@ -63,13 +63,15 @@ class Flusher:
         records += (
             ReplacedInput(start_ms, uuid4().hex).record(job.settings) for start_ms in batch.replaced_ms
         )
-        letters = starmap(self._dead_letters, batch.rejects)
-        with job.metrics.commit_seconds.labels("ingest").time(), writer.timing() if writer else nullcontext():
-            self.transactions.begin()
-            self.transactions.write(chain(records, chain.from_iterable(letters), extra))
+
+        def write() -> None:
+            letters = chain.from_iterable(starmap(self._dead_letters, batch.rejects))
+            self.transactions.write(chain(records, letters, extra))
             if offsets:
                 self.transactions.send_offsets(offsets, group_metadata)
-            self.transactions.commit()
+
+        with job.metrics.commit_seconds.labels("ingest").time(), writer.timing() if writer else nullcontext():
+            self.transactions.transact(write)
         self._count(batch)
         if progress:
             self._report_spot_checks(progress)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed
+from aiokafka import errors as aio_errors
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
@@ -18,20 +18,28 @@ from tailwatch.kafka.diagnosis import explain, is_refusal, may_pass
 from tailwatch.model.errors import TailwatchError
 
 CONNECT_TIMEOUT_S = 10.0
+_PASSING_FAULTS = {
+    # A broker limits new logins.
+    *(KafkaError._AUTHENTICATION, aio_errors.KafkaConnectionError, aio_errors.NodeNotReadyError),
+    # A coordinator is moving to another broker, or a new cluster is setting it up.
+    *(KafkaError.NOT_COORDINATOR, aio_errors.NotCoordinatorForGroupError),
+    *(KafkaError.COORDINATOR_NOT_AVAILABLE, aio_errors.GroupCoordinatorNotAvailableError),
+    *(KafkaError.COORDINATOR_LOAD_IN_PROGRESS, aio_errors.GroupLoadInProgressError),
+}
 
 _librdkafka_log = logging.getLogger("librdkafka")
 _librdkafka_log.addHandler(logging.NullHandler())
 _refusals: deque[str] = deque(maxlen=1)
 
 
-def _may_be_a_login_limit(error: BaseException) -> bool:
-    is_login = isinstance(error, KafkaException) and error.args[0].code() == KafkaError._AUTHENTICATION
-    return (is_login or isinstance(error, KafkaConnectionError)) and not _refusals
+def _may_pass(error: BaseException) -> bool:
+    cause = error.args[0].code() if isinstance(error, KafkaException) else type(error)
+    return cause in _PASSING_FAULTS and not _refusals
 
 
 # For what tries a broker only once: an aiokafka client's bootstrap, a group's offsets, a transaction.
-through_login_limits = retry(
-    retry=retry_if_exception(_may_be_a_login_limit),
+through_passing_faults = retry(
+    retry=retry_if_exception(_may_pass),
     wait=wait_random_exponential(0.2, max=3),
     stop=stop_after_delay(3 * CONNECT_TIMEOUT_S),
     reraise=True,
@@ -129,7 +137,7 @@ def group_offsets(
     """What this role's group has committed. Raises KafkaException."""
     with closing(offset_reader(settings, settings.group_id(role))) as group:
         wanted = [TopicPartition(*partition) for partition in partitions]
-        return checked(through_login_limits(group.committed)(wanted, timeout_s))
+        return through_passing_faults(lambda: checked(group.committed(wanted, timeout_s)))()
 
 
 def checked(offsets: list[TopicPartition]) -> list[TopicPartition]:
@@ -153,6 +161,8 @@ def _note_confluent_refusal(error: KafkaError) -> None:
 
 def _note_aiokafka_refusal(record: logging.LogRecord) -> bool:
     """aiokafka reports a refused login only to its log."""
-    refusals = (str(item) for item in record.args or () if isinstance(item, SaslAuthenticationFailed))
+    refusals = (
+        str(item) for item in record.args or () if isinstance(item, aio_errors.SaslAuthenticationFailed)
+    )
     _refusals.extend(refusal for refusal in refusals if not may_pass(refusal))
     return True

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
-from tailwatch.kafka.connection import producer_config, through_login_limits
+from tailwatch.kafka.connection import producer_config, through_passing_faults
 from tailwatch.runtime.background import in_background
 
 _ATTEMPT_S = 5.0
@@ -92,10 +92,10 @@ class Transactions:
         PlainWriter(self._settings, self._timeout_ms).write(records)
 
     def transact(self, write: Callable[[], None]) -> None:
-        """Commit what `write` writes. If a broker's limit on logins fails that, it is done again."""
+        """Commit what `write` writes. After a fault that passes, it is aborted and done again."""
         is_open = False
 
-        @through_login_limits
+        @through_passing_faults
         def attempt() -> None:
             nonlocal is_open
             if is_open:  # this fails for good if another has fenced it, or if the commit did take effect

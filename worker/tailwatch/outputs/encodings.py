@@ -12,7 +12,7 @@ from tailwatch.formats.avro_schemas import load_schema
 from tailwatch.formats.earlier_records import complete_alert, complete_status
 from tailwatch.formats.record_forms import RecordType, SchemaName, decode_record, record_json
 from tailwatch.model.alerts import AlertRecord, StatusRecord
-from tailwatch.model.columns import Flood, Records, Reject
+from tailwatch.model.columns import Flood, Records, Reject, Source
 from tailwatch.outputs.avro_statuses import encode_status
 from tailwatch.registry.client import Registry
 
@@ -52,6 +52,9 @@ class OutputWriter:
         if self._as_json:
             return [self.encode("digest", topic, record) for record in table.records()]
         return encode_digests(self._header("digest", topic), table)
+
+    def compile_letters(self) -> None:
+        self.encode_letters(Records.of(Source("", 0), []), [])
 
     def encode_letters(
         self, records: Records, rejects: Sequence[Reject], floods: Sequence[Flood] = ()
