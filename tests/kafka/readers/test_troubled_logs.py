@@ -3,11 +3,13 @@
 import asyncio
 import random
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import pairwise
 
 import aiokafka
 import pytest
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record import MemoryRecords
 from aiokafka.record.util import calc_crc32c
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -17,11 +19,12 @@ import tailwatch.agent.faust_overrides  # noqa: F401
 from tailwatch.check.cluster import inspect_cluster
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.readers.broker_connection import BrokerConnection
-from tailwatch.kafka.topics import ensure_topics
+from tailwatch.kafka.topics import Topic, ensure_topics, partition_counts, request_topics, wanted_topics
 from tailwatch.model.errors import TailwatchError
 from tests.kafka.readers.support import READERS, Member, new_source, numbered, produce
 from tests.support.kafka import LIGHT_JVM, Broker, new_cluster_id
 from tests.support.programs import free_port, wait_for
+from tests.support.slow_link import SlowLink
 
 pytestmark = pytest.mark.kafka
 
@@ -59,12 +62,18 @@ def bootstrap(first_broker):
 
 
 @pytest.fixture(scope="module")
-def second_broker(bootstrap, controller, tmp_path_factory):
+def link_to_controller(controller):
+    with SlowLink(controller) as link:
+        yield link
+
+
+@pytest.fixture(scope="module")
+def second_broker(bootstrap, link_to_controller, tmp_path_factory):
     port = free_port()
     properties = {
         "node.id": 2,
         "process.roles": "broker",
-        "controller.quorum.voters": f"1@{controller}",
+        "controller.quorum.voters": f"1@{link_to_controller.address}",
         "listeners": f"PLAINTEXT://127.0.0.1:{port}",
         "broker.heartbeat.interval.ms": 200,
         "broker.rack": "near",
@@ -306,6 +315,26 @@ def test_both_readers_follow_a_new_leader_notice_a_truncation_and_count_nothing_
         pytest.raises(TailwatchError, match=r"CRC.*--reader batch"),
     ):
         member.read_to(damaged, 7)
+
+
+@pytest.mark.parametrize("maker", ["this worker", "another"])
+def test_a_start_waits_until_a_lagging_broker_knows_the_new_topics(
+    maker, bootstrap, second_broker, link_to_controller, prefix
+):
+    settings = Settings(bootstrap=bootstrap, prefix=prefix, input_topic=prefix)
+    admin = AdminClient({"bootstrap.servers": bootstrap})
+    link_to_controller.hold_fetches(seconds=3)
+    if maker == "another":
+        assert not request_topics(admin, settings, [Topic(prefix, 1, {}), *wanted_topics(settings, 4)])
+        wait_for(lambda: settings.topics.journal in partition_counts(admin), "one broker to hear of them")
+    counts = ensure_topics(admin, settings)
+
+    async def known_to_second_broker():
+        with closing(await create_conn("127.0.0.1", second_broker.port)) as connection:
+            return {name for _, name, *_ in (await connection.send(MetadataRequest())).topics}
+
+    wanted = {prefix, *(topic.name for topic in wanted_topics(settings, 4))}
+    assert wanted <= asyncio.run(known_to_second_broker()) & counts.keys()
 
 
 def test_check_names_the_topics_that_one_brokers_failure_would_lose(bootstrap, second_broker, prefix):

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
-from tenacity import RetryError, retry, retry_if_exception_type, retry_if_result, stop_after_delay, wait_fixed
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tailwatch.config.settings import Settings
 from tailwatch.kafka.journal import JournalPartition
+from tailwatch.kafka.new_topics import wait_until_known
 from tailwatch.model.errors import TailwatchError
 
 DEFAULT_PARTITIONS = 4
@@ -93,6 +94,8 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> dict[str, int]:
         create_topics(admin, settings, missing)
         counts = partition_counts(admin)
         _refuse_problems(admin, settings, counts)  # another worker may have made them with other settings
+    else:  # another worker may have made them just now
+        wait_until_known(admin, settings, {topic.name for topic in wanted})
     return counts
 
 
@@ -186,18 +189,9 @@ def request_topics(
 
 
 def create_topics(admin: AdminClient, settings: Settings, topics: list[Topic]) -> None:
-    """Returns once they all show. One that exists already is left as it is."""
+    """Returns once every broker knows them. One that exists already is left as it is."""
     if not topics:
         return
     for name, error in request_topics(admin, settings, topics).items():
         raise TailwatchError(f"cannot create topic {name}: {error.str()}")
-
-    @retry(retry=retry_if_result(bool), wait=wait_fixed(0.1), stop=stop_after_delay(_TIMEOUT_S))
-    def unseen() -> set[str]:
-        return {topic.name for topic in topics} - partition_counts(admin).keys()
-
-    try:
-        unseen()
-    except RetryError as error:
-        name = min(error.last_attempt.result())
-        raise TailwatchError(f"topic {name} was created, but this login cannot see it") from None
+    wait_until_known(admin, settings, {topic.name for topic in topics})
