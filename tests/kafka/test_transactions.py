@@ -1,3 +1,6 @@
+import gc
+import weakref
+from functools import partial
 from itertools import count
 
 import pytest
@@ -58,3 +61,17 @@ def test_a_transaction_whose_commit_meets_a_limit_on_logins_is_made_again_and_co
         lambda: producer.write([transactions.OutgoingRecord(job.input, 0, None, b"try %d" % next(tries))])
     )
     assert [message.value() for message in read_committed(job.bootstrap, job.input)] == [b"try 1"]
+
+
+@pytest.mark.kafka
+def test_what_a_transaction_wrote_is_freed_at_once(job, request):
+    """A worker seldom looks for cycles, and one that held a batch would take gigabytes in a backlog."""
+    producer = transactions.Transactions(Settings(bootstrap=job.bootstrap), job.prefix, 60_000)
+    producer.fence()
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    write = partial(producer.write, [transactions.OutgoingRecord(job.input, 0, None, b"a batch")])
+    held = weakref.ref(write)
+    producer.transact(write)
+    del write
+    assert held() is None

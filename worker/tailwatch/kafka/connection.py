@@ -38,6 +38,7 @@ def _may_pass(error: BaseException) -> bool:
 
 
 # For what tries a broker only once: an aiokafka client's bootstrap, a group's offsets, a transaction.
+# A function that it wraps is in a reference cycle, so large data must come as arguments, not in a closure.
 through_passing_faults = retry(
     retry=retry_if_exception(_may_pass),
     wait=wait_random_exponential(0.2, max=3),

@@ -74,6 +74,7 @@ class Transactions:
         self._timeout_ms = timeout_ms
         self._settings = settings
         self._producer: Producer
+        self._is_open = False
 
     def fence(self) -> None:
         """Settle any transaction under this id, and shut out whoever used the id before."""
@@ -87,29 +88,24 @@ class Transactions:
             for _ in range(2):
                 self._producer.list_topics(self._settings.topics.partials, _ATTEMPT_S)
         self._retry(self._producer.init_transactions)
+        self._is_open = False
 
     def write_plain(self, records: Iterable[OutgoingRecord]) -> None:
         PlainWriter(self._settings, self._timeout_ms).write(records)
 
+    @through_passing_faults
     def transact(self, write: Callable[[], None]) -> None:
         """Commit what `write` writes. After a fault that passes, it is aborted and done again."""
-        is_open = False
-
-        @through_passing_faults
-        def attempt() -> None:
-            nonlocal is_open
-            if is_open:  # this fails for good if another has fenced it, or if the commit did take effect
-                self._retry(self._producer.abort_transaction)
-            self.begin()
-            is_open = True
-            write()
-            self.commit()
-
-        attempt()
+        if self._is_open:  # this fails for good if another has fenced it, or if the commit did take effect
+            self._retry(self._producer.abort_transaction)
+        self.begin()
+        write()
+        self.commit()
 
     def begin(self) -> None:
         self._producer.poll(0)  # serves its logs and errors
         self._producer.begin_transaction()
+        self._is_open = True
 
     def write(self, records: Iterable[OutgoingRecord]) -> None:
         produce = self._producer.produce
@@ -131,6 +127,7 @@ class Transactions:
 
     def commit(self) -> None:
         self._retry(self._producer.commit_transaction)
+        self._is_open = False
 
     def _retry(self, step: Callable[[float], object]) -> None:
         patience = stop_after_delay(self._timeout_ms / 1000)
