@@ -15,6 +15,7 @@ import typer
 from tailwatch.cli.display.terminal import out, print_aside
 from tailwatch.model.errors import TailwatchError
 from tailwatch.runtime.memory import tune_memory
+from tailwatch.runtime.processor import avoid_slow_sorting
 
 # Each is the function of that name, in the module of that name in its group's folder.
 _GROUPS = {
@@ -55,6 +56,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names need not fit the locale
     tune_memory()
+    avoid_slow_sorting()
     atexit.register(gc.freeze)  # the last collection would go through every object, only to exit
     # Loading only the command asked for keeps start-up short.
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
