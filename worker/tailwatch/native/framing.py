@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from tailwatch.digest.arrays import Ints
 from tailwatch.native.cells import PADDING, RecordValues
 from tailwatch.native.compiling import Bytes, compiled, inlined
-from tailwatch.native.intrinsics import get, little64, put
+from tailwatch.native.intrinsics import get, little64, prefetch, put
 
 # A head's number is the first byte, or from FIRST_PREFIX on stands for a fingerprint or a registry's id.
 FIRST_PREFIX, NO_HEAD, HEADS = 256, 320, 321
 _SINGLE_OBJECT_MAGIC, _SINGLE_OBJECT_BYTES, _FRAME_BYTES = 0x01C3, 10, 5
+_ROWS_AHEAD = 24
 
 
 @compiled
@@ -22,6 +23,7 @@ def number_heads(
     last_prefix, last_head = (0, 0), NO_HEAD
     for index in range(len(values.rows)):
         row = get(values.rows, index)
+        prefetch(data, get(values.starts, min(row + _ROWS_AHEAD, len(values.starts) - 1)))
         start, length, head = get(values.starts, row), get(values.lengths, row), NO_HEAD
         if 0 < length <= most_bytes and 0 <= start <= len(data) - PADDING - length:
             prefix = _prefix(data, start, has_frames)

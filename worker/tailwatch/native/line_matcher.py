@@ -91,13 +91,16 @@ class LineMatcher:
             )
         return step
 
-    def field_edge(self, cell: int, is_end: bool, then: Step) -> Step:
+    def field_edge(self, cell: int, is_end: bool, is_optional: bool, then: Step) -> Step:
+        """Unless the field is optional, any later try sets it again, so there is nothing to undo."""
         code, word = self._code, cell + (not is_end)
-        with self._choice() as (undo, earlier, _):
-            self._store(earlier, self._cells, 8 * word)
-            code.branch(self._fail)
+        if is_optional:
+            with self._choice() as (undo, earlier, _):
+                self._store(earlier, self._cells, 8 * word)
+                code.branch(self._fail)
         with self._step() as step:
-            self._push(undo, self._load(self._cells, 8 * word))
+            if is_optional:
+                self._push(undo, self._load(self._cells, 8 * word))
             value = code.sub(code.load(self._at), self._buffer)
             if is_end:
                 size = code.sub(value, self._load(self._cells, 8 * (cell + 1)))
@@ -125,9 +128,9 @@ class LineMatcher:
             code.cbranch(code.icmp_unsigned("<=", code.load(self._top), last), body(step), self._give_up)
         return step
 
-    def run(self, allowed: Codes, least: int, most: int, followers: Codes, then: Step) -> Step:
+    def run(self, allowed: Codes, least: int, most: int | None, followers: Codes, then: Step) -> Step:
         """As many such bytes as can be. What comes next can match only before one of `followers`."""
-        code, may_shrink = self._code, least < most and bool(allowed & followers)
+        code, may_shrink = self._code, least != most and bool(allowed & followers)
         if may_shrink:
             with self._choice() as (shorter, at, shortest):
                 self._require(code.icmp_unsigned(">", at, shortest))
@@ -137,7 +140,7 @@ class LineMatcher:
                 code.cbranch(self._may_be(at, followers), then, self._fail)
         with self._step() as step:
             shortest = code.add(start := code.load(self._at), _I64(least))
-            at = self._least(self._end, code.add(start, _I64(int(most))))
+            at = self._end if most is None else self._least(self._end, code.add(start, _I64(most)))
             if allowed != ASCII:
                 at = self._least(at, self._first_stop(allowed, start, at))
             self._require(code.icmp_unsigned(">=", at, shortest))
@@ -154,10 +157,9 @@ class LineMatcher:
         code, found = self._code, self._at
         guess = ir.GlobalVariable(self._module, _I64, self._module.get_unique_name("guess"))
         guess.initializer, guess.linkage = _I64(0), "internal"
-        length, bit = (length := code.load(guess)), code.shl(_I64(1), length)
-        stops = self._stops(allowed, start)
-        code.store(code.add(start, length), found)
-        with code.if_then(code.icmp_unsigned("!=", code.and_(stops, code.neg(stops)), bit)):
+        code.store(code.add(start, length := code.load(guess)), found)
+        seen_length = code.cttz(self._stops(allowed, start), cgutils.false_bit)
+        with code.if_then(code.icmp_unsigned("!=", seen_length, length)):
             code.store(start, found)
             code.branch(scan := code.append_basic_block())
             code.position_at_end(scan)

@@ -1,8 +1,8 @@
 """Plans for the line walker, from a pattern. Python's parser reads it, where that reads it as RE2 does."""
 
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache, reduce
+from collections.abc import Iterable, Mapping, Set
+from functools import lru_cache, partial, reduce
 from itertools import groupby
 from re import _constants as syntax  # type: ignore[attr-defined]
 from re import _parser  # type: ignore[attr-defined]
@@ -64,11 +64,10 @@ def _passed_over(first: _Item) -> str:
 
 @lru_cache(maxsize=32)
 def _matcher(pattern: str, cells: tuple[tuple[int, int], ...]) -> MachineCode:
-    code = LineMatcher()
+    code, items = LineMatcher(), _parser.parse(pattern)
+    planner = _LinePlanner(code, dict(cells), _sure_groups(items))
     try:
-        return code.finish(
-            _LinePlanner(code, dict(cells)).sequence(_parser.parse(pattern), ANYTHING, code.match)
-        )
+        return code.finish(planner.sequence(items, ANYTHING, code.match))
     except TooManySteps:
         raise NoPlan from None
 
@@ -76,8 +75,8 @@ def _matcher(pattern: str, cells: tuple[tuple[int, int], ...]) -> MachineCode:
 class _LinePlanner:
     """Each method gives a step that leads to `then`, which can match only before one of `followers`."""
 
-    def __init__(self, code: LineMatcher, cell_by_group: Mapping[int, int]) -> None:
-        self._code, self._cell_by_group = code, cell_by_group
+    def __init__(self, code: LineMatcher, cell_by_group: Mapping[int, int], sure_groups: Set[int]) -> None:
+        self._code, self._cell_by_group, self._sure_groups = code, cell_by_group, sure_groups
 
     def sequence(self, items: Iterable[_Item], followers: Codes, then: Step) -> Step:
         for is_literal, group in groupby(reversed(list(items)), lambda item: item[0] is syntax.LITERAL):
@@ -95,8 +94,8 @@ class _LinePlanner:
         if kind is syntax.SUBPATTERN:
             if (cell := self._cell_by_group.get(detail[0])) is None:
                 return self.sequence(detail[-1], followers, then)
-            inner = self.sequence(detail[-1], followers, code.field_edge(cell, is_end=True, then=then))
-            return code.field_edge(cell, is_end=False, then=inner)
+            edge = partial(code.field_edge, cell, is_optional=detail[0] not in self._sure_groups)
+            return edge(is_end=False, then=self.sequence(detail[-1], followers, edge(is_end=True, then=then)))
         if kind is syntax.BRANCH:
             choices = (self.sequence(choice, followers, then) for choice in reversed(detail[1]))
             return reduce(lambda other, preferred: code.either(preferred, other), choices)
@@ -111,7 +110,7 @@ class _LinePlanner:
     ) -> Step:
         code, is_endless, is_byte = self._code, most == syntax.MAXREPEAT, _is_one_byte(items)
         if is_byte and is_greedy:
-            return code.run(_bytes_of(items[0]), least, most, followers, then)
+            return code.run(_bytes_of(items[0]), least, None if is_endless else most, followers, then)
         if most > 1 and not items.getwidth()[0]:  # Engines differ on how often such a thing repeats.
             raise NoPlan
         firsts = _firsts(items, ANYTHING)
@@ -124,7 +123,7 @@ class _LinePlanner:
                 return code.either(once(after), then, firsts)
             step = code.either(then, once(after))
             if is_byte and is_endless and firsts - followers:  # It cannot end before those.
-                return code.run(firsts - followers, 0, most, followers, step)
+                return code.run(firsts - followers, 0, None, followers, step)
             return step
 
         step = code.loop(perhaps_once) if is_endless else then
@@ -150,6 +149,12 @@ def _firsts(items: Iterable[_Item], followers: Codes) -> Codes:
             case _:
                 followers = _bytes_of(item)
     return followers
+
+
+def _sure_groups(items: Iterable[_Item]) -> set[int]:
+    """Those that every match passes through once."""
+    groups = (detail for kind, detail in items if kind is syntax.SUBPATTERN)
+    return {number for outer, *_, inner in groups for number in (outer, *_sure_groups(inner))}
 
 
 def _is_one_byte(items: Any) -> bool:

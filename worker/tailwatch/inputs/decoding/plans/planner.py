@@ -1,13 +1,14 @@
 """From the settings and a schema to a plan: gives each named field a cell, and picks the walker."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from tailwatch.config.field_syntax import ANY_PART, ANY_REST, parse_route
+from tailwatch.config.field_syntax import ANY_PART, ANY_REST, parse_line_pattern, parse_route
 from tailwatch.config.inputs import InputSettings, Unit
 from tailwatch.digest.arrays import Ints
 from tailwatch.formats.writer_schema import WriterSchema
@@ -20,6 +21,7 @@ from tailwatch.inputs.decoding.plans.table_cells import copy_columns, plan_colum
 from tailwatch.inputs.decoding.plans.zones import zone_table
 from tailwatch.inputs.fields import NamedField
 from tailwatch.inputs.mapping import KAFKA_KEY, KAFKA_TIMESTAMP, FieldMapping
+from tailwatch.inputs.paths import roots_of
 from tailwatch.inputs.weights import TRACE_STATE
 from tailwatch.native import routes
 from tailwatch.native.key_table import FOR_WEIGHT
@@ -41,10 +43,13 @@ class Planner:
     def __init__(self, settings: InputSettings, mapping: FieldMapping) -> None:
         self._settings, self._mapping = settings, mapping
         self._numbers = count(1)
-        self._naming = _with_halves([*mapping.naming_paths, *mapping.weight_paths])
         self._timing = [field for field in (mapping.start, mapping.end, mapping.latency) if field]
-        paths = dict.fromkeys([*self._naming, *_with_halves(field.path for field in self._timing)])
         labels = [name for name in mapping.wanted_labels if name not in mapping.made_labels]
+        self._give_cells(_with_halves([*mapping.naming_paths, *mapping.weight_paths]), labels)
+
+    def _give_cells(self, naming: list[str], labels: list[str]) -> None:
+        self._naming = naming
+        paths = dict.fromkeys([*naming, *_with_halves(field.path for field in self._timing)])
         self._cells = dict(zip(paths, count(0, 2)))
         self._label_cells = dict(zip(labels, count(2 * len(paths), 2)))
         self._wanted = WantedValue(
@@ -74,10 +79,14 @@ class Planner:
         )
 
     def lines(self) -> Plan:
-        matcher, cells = plan_lines(self._settings.line_pattern or "", self._wanted.members())
-        # A line that does not match has NULL in every cell, so one in the key keeps it apart.
-        cells += islice(self._label_cells.values(), 1)
-        return self._plan(partial(match_lines, matcher), lambda table: table.add(*map(table.fills, cells)))
+        """Only the fields that a line can have get cells, as each costs time."""
+        pattern, own = self._settings.line_pattern or "", copy(self)
+        fields = {*parse_line_pattern(pattern).groupindex, *_FROM_KAFKA}
+        # A line that does not match has NULL in every cell, so a spare one in the key keeps it apart.
+        own._give_cells([path for path in self._naming if roots_of(path) & fields], [*self._label_cells][:1])
+        matcher, cells = plan_lines(pattern, own._wanted.members())
+        cells += own._label_cells.values()
+        return own._plan(partial(match_lines, matcher), lambda table: table.add(*map(table.fills, cells)))
 
     def columns(self, names: tuple[str, ...]) -> Plan:
         """Pass it through `with_table` for each batch."""
