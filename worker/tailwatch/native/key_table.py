@@ -101,17 +101,27 @@ def look_up_keys(
             if tag != ABSENT:
                 if templates > 0 and tag & KIND_MASK == TEXT:
                     tag, payload = reduce_path(data, tag, payload, table, templates)
-                    end = payload + (tag >> KIND_BITS)
-                    while tag & KIND_MASK == ROUTE:  # The key holds the stretches between its ids.
-                        start, after = next_id(data, payload, end)
-                        tag = ROUTE | (start - payload) << KIND_BITS
-                        if after > end:
-                            break
-                        last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
-                        payload = after
+                    if tag & KIND_MASK == ROUTE:
+                        last, hashed = _extend_by_route(keys, first, last, hashed, part, data, tag, payload)
+                        continue
                 last, hashed = extend_key(keys, first, last, hashed, part, data, tag, payload)
         first = end_key(keys, first, last, hashed, plan, event, meanings)
     settle_keys(keys, first, meanings)
+
+
+@inlined
+def _extend_by_route(
+    keys: KeyTable, first: int, last: int, hashed: int, part: int, data: Bytes, tag: int, at: int
+) -> tuple[int, int]:
+    """By the stretches between its ids."""
+    end = at + (tag >> KIND_BITS)
+    while at <= end:
+        start, after = next_id(data, at, end)
+        last, hashed = extend_key(
+            keys, first, last, hashed, part, data, ROUTE | (start - at) << KIND_BITS, at
+        )
+        at = after
+    return last, hashed
 
 
 @inlined

@@ -60,9 +60,9 @@ def read_timings(data: Bytes, cells: Cells, timing: Timing, times_ms: Ints, late
     words, start, end = cells.words, (0, 0), (0, 0)
     for event in range(len(times_ms)):
         first = event * cells.width
-        if timing.start.whole >= 0 and not (event and _is_as_last(data, cells, first + timing.start.whole)):
+        if timing.start.whole >= 0 and not (event and _repeats_text(data, cells, first + timing.start.whole)):
             start = _read_time(data, words, first, timing.start, timing.zone)
-        if timing.end.whole >= 0 and not (event and _is_as_last(data, cells, first + timing.end.whole)):
+        if timing.end.whole >= 0 and not (event and _repeats_text(data, cells, first + timing.end.whole)):
             end = _read_time(data, words, first, timing.end, timing.zone)
         start_ns, end_ns, doubt_ns = start[0], end[0], start[1] + end[1]
         is_sure = end_ns >= 0 and (start_ns > 0 or timing.start.whole < 0)
@@ -88,7 +88,7 @@ def read_timings(data: Bytes, cells: Cells, timing: Timing, times_ms: Ints, late
 
 
 @inlined
-def _is_as_last(data: Bytes, cells: Cells, cell: int) -> bool:
+def _repeats_text(data: Bytes, cells: Cells, cell: int) -> bool:
     """Whether it is the text that the event before has there, as the time in a busy log mostly is."""
     words, last = cells.words, cell - cells.width
     tag = get(words, cell)
