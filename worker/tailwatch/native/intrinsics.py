@@ -158,6 +158,17 @@ def _shift_right(_: Any, bits: Any, count: Any) -> Any:
     return _instruction(numba.int64(numba.int64, numba.int64), ir.IRBuilder.lshr)
 
 
+def _fold_product(_: Any, one: Any, other: Any) -> Any:
+    """The two halves of their 128-bit product, combined by exclusive or."""
+
+    def generate(builder: Any, *factors: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _I64)
+
+    return _instruction(numba.int64(numba.int64, numba.int64), generate)
+
+
 def _as_float(_: Any, bits: Any) -> Any:
     return _instruction(numba.float64(numba.int64), lambda builder, bits: builder.bitcast(bits, _F64))
 
@@ -196,6 +207,7 @@ def _crc_word(_: Any, crc: Any, word: Any) -> Any:
 
 
 bytes_within, call, count_equal = map(_declare, (_bytes_within, _call, _count_equal))
+fold_product = _declare(_fold_product)
 copy, crc_word, get, prefetch, put, put32 = map(_declare, (_copy, _crc_word, _get, _prefetch, _put, _put32))
 multiply_add, shift_right, as_bits, as_float, widen_float = map(
     _declare, (_multiply_add, _shift_right, _as_bits, _as_float, _widen_float)

@@ -158,27 +158,28 @@ class LineMatcher:
         guess = ir.GlobalVariable(self._module, _I64, self._module.get_unique_name("guess"))
         guess.initializer, guess.linkage = _I64(0), "internal"
         code.store(code.add(start, length := code.load(guess)), found)
-        seen_length = code.cttz(self._stops(allowed, start), cgutils.false_bit)
-        with code.if_then(code.icmp_unsigned("!=", seen_length, length)):
-            code.store(start, found)
-            code.branch(scan := code.append_basic_block())
-            code.position_at_end(scan)
-            stops = self._stops(allowed, at := code.load(found))
-            at = code.add(at, code.cttz(code.or_(stops, _I64(1 << VECTOR)), cgutils.true_bit))
-            code.store(at, found)
-            is_over = code.or_(code.icmp_unsigned("!=", stops, _I64(0)), code.icmp_unsigned(">=", at, end))
-            self._require(is_over, scan)
-            code.store(self._least(code.sub(at, start), _I64(VECTOR)), guess)
+        seen = self._count_allowed(allowed, start)
+        with code.if_then(code.icmp_unsigned("!=", seen, length)):
+            code.store(code.add(start, seen), found)
+            code.store(code.and_(seen, _I64(VECTOR - 1)), guess)  # A full look does not say how long it is.
+            with code.if_then(code.icmp_unsigned("==", seen, _I64(VECTOR))):
+                code.branch(scan := code.append_basic_block())
+                code.position_at_end(scan)
+                seen = self._count_allowed(allowed, at := code.load(found))
+                code.store(at := code.add(at, seen), found)
+                has_stopped = code.icmp_unsigned("!=", seen, _I64(VECTOR))
+                self._require(code.or_(has_stopped, code.icmp_unsigned(">=", at, end)), scan)
         return code.load(found)
 
-    def _stops(self, allowed: Codes, at: _Value) -> _Value:
-        """A bit for each of the VECTOR bytes there that is not allowed."""
+    def _count_allowed(self, allowed: Codes, at: _Value) -> _Value:
+        """How many stand in a row there, up to VECTOR."""
         code, bytes_, hits = self._code, self._load(at, 0, _LANES), ir.IntType(VECTOR)(0)
         ranges, stop_ranges = _ranges(allowed), _ranges(ASCII - allowed)
         for low, end in min(ranges, stop_ranges, key=len):
             above, width = code.sub(bytes_, _LANES([low] * VECTOR)), _LANES([end - low - 1] * VECTOR)
             hits = code.or_(hits, code.bitcast(code.icmp_unsigned("<=", above, width), hits.type))
-        return code.zext(hits if len(stop_ranges) < len(ranges) else code.not_(hits), _I64)
+        stops = hits if len(stop_ranges) < len(ranges) else code.not_(hits)
+        return code.zext(code.cttz(stops, cgutils.false_bit), _I64)
 
     @contextmanager
     def _step(self) -> Iterator[Step]:

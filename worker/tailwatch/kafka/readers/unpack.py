@@ -22,7 +22,7 @@ ROWS = 50_000
 # The largest batch, with all that ingest makes of it, must fit in the chart's ingest pod of 1 GiB.
 MAX_BATCH_BYTES = 192 << 20
 MAX_BATCH_RECORDS = 800_000
-_BLOCKS_A_FLUSH = 48  # ingest holds up to this many, and then frees them together
+_BLOCKS_A_FLUSH = 64  # ingest seldom holds more, and then frees them together
 _HEADER = struct.Struct(">qi11xi")  # a batch's base offset, length and last offset delta
 _LENGTH_COUNTS_FROM = 12
 
