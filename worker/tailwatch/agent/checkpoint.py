@@ -7,8 +7,9 @@ lists the slots in use: a replica that was down while a tombstone was compacted 
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, SupportsBytes
 
 from tailwatch.core.windows.partial import require_layout
 from tailwatch.formats import stored
@@ -26,20 +27,32 @@ def partition_of_key(key: bytes) -> int:
     return int(key.partition(b"/")[0])
 
 
+@dataclass(frozen=True, slots=True)
+class _Slot:
+    name: str
+    part: int
+    blob: bytes  # all of it
+
+    def __bytes__(self) -> bytes:
+        data = self.blob[self.part * PART_BYTES : (self.part + 1) * PART_BYTES]
+        return stored.store("slot", {"name": self.name, "part": self.part, "data": data})
+
+
 class Checkpoint:
-    def __init__(self, partition: int, layout: str, entries: Mapping[bytes, bytes]) -> None:
+    def __init__(self, partition: int, layout: str, entries: Mapping[bytes, SupportsBytes]) -> None:
         """Open what recovery read. `entries` may hold other partitions too."""
         self._partition = partition
         self._layout = layout
         head: dict[str, Any] = {"layout": layout, "next_offset": 0, "slots": b"", "checksum": 0}
-        if head_bytes := entries.get(self._key("head")):
+        if head_bytes := bytes(entries.get(self._key("head"), b"")):
             head = stored.load("head" if stored.is_a("head", head_bytes) else "head-v2", head_bytes)
         require_layout(head["layout"], layout)
         self.next_offset: int = head["next_offset"]
         self.topic_id: str = head.get("topic_id", "")  # of `partials`; version 1 does not say
 
         in_use = int.from_bytes(head["slots"], "little")
-        values = {n: entries.get(self._key(n), b"") for n in range(in_use.bit_length()) if in_use >> n & 1}
+        slots = (slot for slot in range(in_use.bit_length()) if in_use >> slot & 1)
+        values = {slot: bytes(entries.get(self._key(slot), b"")) for slot in slots}
         self._crcs = {slot: zlib.crc32(value) for slot, value in values.items()}
         if head["checksum"] != sum(self._crcs.values()) or (not head_bytes and self._key(0) in entries):
             raise TailwatchError(
@@ -64,16 +77,22 @@ class Checkpoint:
                     changes[self._key(slot)] = None
         free = (slot for slot in count() if slot not in self._crcs)
         for name in [name for name in blobs if name not in self._slots]:
-            for part, at in enumerate(range(0, len(blobs[name]) or 1, PART_BYTES)):
-                value = stored.store(
-                    "slot", {"name": name, "part": part, "data": blobs[name][at : at + PART_BYTES]}
-                )
-                slot = next(free)
+            for part in range(-(-len(blobs[name]) // PART_BYTES) or 1):
+                slot, value = next(free), bytes(_Slot(name, part, blobs[name]))
                 self._slots[name].append(slot)
                 self._crcs[slot] = zlib.crc32(value)
                 changes[self._key(slot)] = value
         self.blobs, self.next_offset = dict(blobs), next_offset
         return changes | {self._key("head"): self._head()}
+
+    def without_copies(self, changes: Changes) -> Mapping[bytes, SupportsBytes | None]:
+        """The last changes, sharing memory with the blobs. A table would otherwise hold the state again."""
+        return changes | {
+            key: _Slot(name, part, self.blobs[name])
+            for name, slots in self._slots.items()
+            for part, key in enumerate(map(self._key, slots))
+            if key in changes
+        }
 
     def _head(self) -> bytes:
         in_use = sum(1 << slot for slot in self._crcs)

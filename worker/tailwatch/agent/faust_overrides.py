@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsBytes, TypeVar, cast
 
 import aiokafka
 import faust
@@ -282,11 +282,11 @@ class Table(faust.Table[bytes, bytes]):
             await app.seek(kept)
 
     @property
-    def entries(self) -> dict[bytes, bytes]:
+    def entries(self) -> dict[bytes, SupportsBytes]:
         """The store itself. Writing through the table would send to the changelog outside our transaction."""
-        return cast(dict[bytes, bytes], cast(Any, self.data).data)
+        return cast(dict[bytes, SupportsBytes], cast(Any, self.data).data)
 
-    def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
+    def apply(self, changes: Mapping[bytes, SupportsBytes | None]) -> None:
         """Take in what a transaction has written to the changelog."""
         for key, value in changes.items():
             if value is None:

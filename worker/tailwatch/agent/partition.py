@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import SupportsBytes
 
 from tailwatch.agent.checkpoint import Changes, Checkpoint, owner_key
 from tailwatch.agent.claim import Claim
@@ -34,7 +35,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class Partition:
-    def __init__(self, job: Job, claim: Claim, entries: Mapping[bytes, bytes]) -> None:
+    def __init__(self, job: Job, claim: Claim, entries: Mapping[bytes, SupportsBytes]) -> None:
         self._job = job
         self.number = claim.partition
         if entries.get(owner_key(self.number)) != claim.token:
@@ -112,7 +113,7 @@ class Partition:
         pause_s = commit_pause_s(self.engine, now_ms(), self._refiller.has_filled)
         return self.dirty and time.monotonic() - self._committed_at_s >= pause_s
 
-    def commit(self) -> Changes:
+    def commit(self) -> Mapping[bytes, SupportsBytes | None]:
         """Blocks. After a failure the state in memory is ahead of the changelog, and must not be used."""
         job, engine = self._job, self.engine
         with _ONE_AT_A_TIME:
@@ -135,7 +136,7 @@ class Partition:
             if routine or output.alerts:
                 self.reporter.verdicts = engine.judge.statuses.worst_verdicts(job.settings.max_metric_series)
             self.reporter.note_commit(output, engine, sum(map(len, blobs.values())))
-        return changes
+        return self._checkpoint.without_copies(changes)
 
     def _write(self, output: EngineOutput, statuses: list[StatusRecord], changes: Changes) -> None:
         job, write = self._job, self._transactions.write
