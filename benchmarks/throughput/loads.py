@@ -156,9 +156,7 @@ LOADS = {
             parser="routed-log",
             excludes_health_checks=True,
         ),
-        Load(
-            "text", "Text lines", writer=foreign.text_lines, flags=foreign.TEXT_FLAGS, parser="line", target=2
-        ),
+        Load("text", "Text lines", writer=foreign.text_lines, flags=foreign.TEXT_FLAGS, parser="line"),
         Load(
             "text-routes",
             "Text lines by route",
@@ -166,7 +164,6 @@ LOADS = {
             flags=foreign.ROUTED_TEXT_FLAGS,
             parser="routed-line",
             excludes_health_checks=True,
-            target=1.5,
         ),
         Load(
             "avro-file",
