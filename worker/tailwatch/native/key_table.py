@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tailwatch.digest.arrays import Ints
 from tailwatch.native.cells import ABSENT, KIND_BITS, KIND_MASK, ROUTE, TEMPLATE, TEXT, Cells
 from tailwatch.native.compiling import Bytes, called, compiled, inlined
-from tailwatch.native.intrinsics import byte, fold_product, get, little64, prefetch, put, shift_right
+from tailwatch.native.intrinsics import byte, fold_product, get, prefetch, put, shift_right
 from tailwatch.native.routes import next_id, reduce_path
-from tailwatch.native.scanning import find_byte, word_at
+from tailwatch.native.scanning import find_byte, two_words_at, word_at
 
 # What a key can mean, in place of a series' index. Until it is learned, NEW minus its place in `words`.
 EXCLUDED, PLAIN, UNREAD, REJECTED, NEW = -1, -2, -3, -4, -5
@@ -29,7 +29,6 @@ _HEAD_WORDS, _PART_SHIFT, _BUCKET_MASK = 2, 40, (1 << 32) - 1
 _MOST_PROBES = 64
 _EVENTS_AHEAD = 8  # the walker passed over a trace state, so it is asked for this early
 _MIX = 0x9E3779B97F4A7C15 - (1 << 64)
-_MASK = np.repeat(np.array([0xFF, 0], np.uint8), 16)  # From 16 - n on, it keeps n bytes of 16.
 _KEYS_USED, _WORDS_USED = 0, 1
 _COMMA, _SEMICOLON, _EQUALS, _SPACE, _TAB = b",;= \t"
 _OT, _TH = (int.from_bytes(name, "little") for name in (b"ot=", b"th:"))
@@ -198,11 +197,7 @@ def extend_key(
         return last + 2, _mix(keys, hashed, tag, payload)
     at, end, last, hashed = payload, payload + size, last + 1, hashed + tag
     while at < end or at == payload:  # Empty text takes the same room, and so the same branches.
-        mask = 16 - min(end - at, 16)
-        low, high = (
-            little64(data, at) & little64(_MASK, mask),
-            little64(data, at + 8) & little64(_MASK, mask + 8),
-        )
+        low, high = two_words_at(data, at, end)
         put(keys.words, last, low)
         put(keys.words, last + 1, high)
         at, last, hashed = at + 16, last + 2, _mix(keys, hashed, low, high)

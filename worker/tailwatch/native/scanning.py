@@ -8,14 +8,21 @@ from tailwatch.native.intrinsics import VECTOR, byte, bytes_within, get, little6
 
 FAR = 1 << 40  # a position past every end, which stands for failure
 NAME_SLOTS = 64
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64).view(np.int64)
+_MASK = np.repeat(np.array([0xFF, 0], np.uint8), 16)  # From 16 - n on, it keeps n bytes of 16.
 _OPEN_BRACE, _SPACE = b"{ "
 
 
 @inlined
 def word_at(data: Bytes, at: int, end: int) -> int:
     """Up to eight bytes from `at`, with zeros for those from `end` on."""
-    return little64(data, at) & get(_LOW_BYTES, max(0, min(end - at, 8)))
+    return little64(data, at) & little64(_MASK, 16 - max(0, min(end - at, 8)))
+
+
+@inlined
+def two_words_at(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Likewise up to sixteen, but `at` must not be past `end`."""
+    mask = 16 - min(end - at, 16)
+    return little64(data, at) & little64(_MASK, mask), little64(data, at + 8) & little64(_MASK, mask + 8)
 
 
 @inlined
