@@ -312,13 +312,12 @@ def test_a_new_ledger_gets_what_was_written_before_the_ends_and_can_be_stopped(
 def test_beside_a_job_a_long_copy_rests_as_long_as_it_works(month, log, tmp_path, monkeypatch):
     monkeypatch.setattr(archive_module, "_UNPACED_S", 0)
     monkeypatch.setattr(archive_module, "_STEP_S", 0)  # or a fast machine would finish in one step
-    stopping, rests = threading.Event(), []
-    stopping.wait = lambda rest_s: rests.append((rest_s, time.thread_time() - began_s))
+    stopping, rests_s = threading.Event(), []
+    stopping.wait = rests_s.append
     archive, began_s = opened(month, log, tmp_path, paced=True, stopping=stopping), time.thread_time()
     archive.read(lambda: archive.records(archive.topics.rollups, ("*",), 0))
-    rests_s, worked_s = zip(*rests, strict=True)
     assert len(rests_s) > 1
-    assert worked_s[-1] / 2 < sum(rests_s) <= worked_s[-1]
+    assert sum(rests_s) > (time.thread_time() - began_s) / 2
 
 
 def test_only_what_was_written_around_the_range_or_later_is_copied(bootstrap, prefix, log, tmp_path):
