@@ -159,7 +159,8 @@ def test_input_that_cannot_be_guessed_says_what_to_give(text, advice):
 
 def test_a_topic_gives_settings_that_check_accepts_and_whose_route_it_proves(job):
     job.send(
-        [avro_event(job.past_ms + n, latency_ms=ms, region="ab"[n % 2]) for n, ms in enumerate(LATENCIES_MS)]
+        [avro_event(job.past_ms + n, latency_ms=ms, region="ab"[n % 2]) for n, ms in enumerate(LATENCIES_MS)],
+        timestamp=job.past_ms,  # or near each quarter hour, their age would look like a zone's offset
     )
     config = job.directory / "tailwatch.yaml"
     with Receiver() as pager:
